@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(khipu VERSION 0.1.0 LANGUAGES CXX)
+
+option(KHIPU_TESTS "Build the unit tests" ON)
+option(KHIPU_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+option(KHIPU_HUB "Download models (needs libcurl and OpenSSL)" ON)
+option(KHIPU_LINE_EDITING "Edit lines in the chat (needs libedit)" ON)
+set(KHIPU_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Hot loops are written with vectors by hand, so -O3 would only cost compile time.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+# Logits are the same bits everywhere only if the compiler never fuses a multiply and an add on its own.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(KHIPU_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${KHIPU_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${KHIPU_SANITIZE})
+endif()
+if(KHIPU_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_custom_target(fuzzers)
+endif()
+
+find_package(PkgConfig REQUIRED)
+if(KHIPU_TESTS)
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+  enable_testing()
+endif()
+
+include(cmake/floors.cmake)
+foreach(folder base formats hub tokenizer jinja compute memory models chat engine cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
