@@ -1,0 +1,1 @@
+khipu_floor(formats LEVEL 1 ON base)
