@@ -1,0 +1,8 @@
+foreach(lower base formats compute tokenizer)
+  if(TARGET khipu_${lower})
+    list(APPEND lower_floors ${lower})
+  endif()
+endforeach()
+if(TARGET khipu_formats AND TARGET khipu_compute)
+  khipu_floor(models LEVEL 3 ON ${lower_floors})
+endif()
