@@ -1,0 +1,20 @@
+// The list of commands. X(name, summary) stands for `int name_command(Flags& flags)`, defined in a file of its own.
+//
+// A command declares its flags, calls flags.parse(), and returns the exit status. Its result goes to C's stdout, which
+// main checks; everything else goes to the log. It reports a failure by throwing.
+#pragma once
+
+#include "cli/flags.h"
+
+// clang-format off
+#define KHIPU_COMMANDS(X) \
+  /* end of the commands */
+// clang-format on
+
+namespace khipu {
+
+#define KHIPU_DECLARE_COMMAND(name, summary) int name##_command(Flags& flags);
+KHIPU_COMMANDS(KHIPU_DECLARE_COMMAND)
+#undef KHIPU_DECLARE_COMMAND
+
+}  // namespace khipu

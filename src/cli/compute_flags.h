@@ -1,0 +1,16 @@
+// How a model is run: threads, step size and repacking.
+#pragma once
+
+#include "cli/flags.h"
+
+namespace khipu {
+
+struct ContextOptions;
+
+// Leaves `context_length` to the caller, who learns it from the loaded model.
+void add_compute_flags(Flags& flags, ContextOptions& options);
+
+// Flags of llama.cpp that change nothing here. Each warns if what it asks for does not happen.
+void add_compatibility_flags(Flags& flags);
+
+}  // namespace khipu

@@ -1,0 +1,16 @@
+// How a model file is read: context length, cache types, RoPE and overridden metadata.
+#pragma once
+
+#include "cli/flags.h"
+
+namespace khipu {
+
+struct ModelOptions;
+enum class TensorType : uint32_t;
+
+void add_model_flags(Flags& flags, ModelOptions& options);
+
+// A value of -ctk or -ctv. The Error lists the choices.
+TensorType parse_cache_type(std::string_view name);
+
+}  // namespace khipu
