@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "models/quantize.h"
+#include "models/quantize_mix.h"
 
 namespace khipu {
 
