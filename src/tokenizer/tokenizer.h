@@ -36,6 +36,8 @@ struct EncodeOptions {
 // Immutable, so threads may share one. It keeps nothing of the metadata.
 class Tokenizer {
  public:
+  static constexpr size_t kMaxTextBytes = size_t{256} << 20;
+
   // Throws an Error that names the key when the vocabulary is damaged or of an unknown kind.
   explicit Tokenizer(const Metadata& metadata);
   Tokenizer(Tokenizer&&) noexcept;
