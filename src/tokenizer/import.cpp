@@ -158,14 +158,14 @@ void add_differences(const JsonItem& model, const Steps& steps, Metadata& metada
 
 }  // namespace
 
-void import_tokenizer(const std::filesystem::path& checkpoint, int64_t vocabulary_size, Metadata& metadata) {
+void import_tokenizer(const std::filesystem::path& checkpoint, std::optional<int64_t> vocabulary_size, Metadata& metadata) {
   const std::filesystem::path path = checkpoint / "tokenizer.json";
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     fail("{} is missing; transformers writes it with AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
          path.string());
   }
-  if (vocabulary_size < 1 || vocabulary_size > static_cast<int64_t>(kMaxTokens)) {
-    fail("{}: the vocabulary has {} tokens, expected 1 to {}", checkpoint.string(), vocabulary_size, kMaxTokens);
+  if (vocabulary_size && (*vocabulary_size < 1 || *vocabulary_size > static_cast<int64_t>(kMaxTokens))) {
+    fail("{}: the vocabulary has {} tokens, expected 1 to {}", checkpoint.string(), *vocabulary_size, kMaxTokens);
   }
   const TokenizerFiles files = {.tokenizer = JsonItem::read(path),
                                 .settings = JsonItem::read_if_present(checkpoint / "tokenizer_config.json"),
@@ -175,7 +175,7 @@ void import_tokenizer(const std::filesystem::path& checkpoint, int64_t vocabular
   const JsonItem model = files.tokenizer["model"];
   Metadata imported(path.string());
   const ImportedSteps splitting = import_steps(files.tokenizer);
-  ImportedTokens tokens = import_tokens(files, vocabulary_size, imported);
+  ImportedTokens tokens = import_tokens(files, vocabulary_size ? *vocabulary_size : count_tokens(files), imported);
   const std::string_view type = model_type(model);
   if (type == "BPE") {
     describe_bpe(files, splitting.steps, tokens, imported);

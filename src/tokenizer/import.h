@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 namespace khipu {
 
@@ -10,7 +11,8 @@ class Metadata;
 
 // Reads tokenizer.json, the configuration files beside it and the chat templates, and sets the `tokenizer.*` keys.
 // `vocabulary_size` is the number of embedding rows: ids without a token become unused tokens.
-// Throws an Error that names the file and the item.
-void import_tokenizer(const std::filesystem::path& checkpoint, int64_t vocabulary_size, Metadata& metadata);
+// Without one, the vocabulary ends at its last token. Throws an Error that names the file and the item.
+void import_tokenizer(const std::filesystem::path& checkpoint, std::optional<int64_t> vocabulary_size,
+                      Metadata& metadata);
 
 }  // namespace khipu

@@ -34,6 +34,9 @@ struct ImportedSteps {
   std::vector<uint8_t> charsmap;
 };
 
+// The highest id, plus one.
+int64_t count_tokens(const TokenizerFiles& files);
+
 // Also sets the keys that say which added tokens absorb white space.
 ImportedTokens import_tokens(const TokenizerFiles& files, int64_t vocabulary_size, Metadata& metadata);
 

@@ -41,7 +41,8 @@ void import_chat_templates(const fs::path& checkpoint, const JsonItem& settings,
   if (const fs::path path = checkpoint / "chat_template.jinja"; fs::exists(path, ignored)) {
     templates["default"] = read_template(path);
   }
-  for (const fs::path path : fs::directory_iterator(checkpoint / "additional_chat_templates", ignored)) {
+  for (const auto& entry : fs::directory_iterator(checkpoint / "additional_chat_templates", ignored)) {
+    const fs::path& path = entry.path();
     if (path.extension() == ".jinja") templates[path.stem().string()] = read_template(path);
   }
 

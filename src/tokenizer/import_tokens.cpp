@@ -55,6 +55,28 @@ std::map<int64_t, JsonItem> list_added_tokens(const TokenizerFiles& files) {
 
 }  // namespace
 
+int64_t count_tokens(const TokenizerFiles& files) {
+  int64_t entries = 0;
+  int64_t highest = 0;
+  const auto note = [&](int64_t id) {
+    ++entries;
+    highest = std::max(highest, id);
+  };
+  const JsonItem vocabulary = files.tokenizer["model"]["vocab"];
+  if (vocabulary.is_list()) {
+    entries = std::ssize(vocabulary.list());
+    highest = entries - 1;
+  } else {
+    vocabulary.for_each_member([&](std::string_view, const JsonItem& id) { note(id.integer()); });
+  }
+  for (const auto& added : list_added_tokens(files)) note(added.first);
+  // Ids may leave gaps, but one id must not decide how much is allocated.
+  if (highest > 2 * entries + 4096) {
+    fail("{} has {} tokens, yet one has the id {}; the file is damaged", files.tokenizer.place(), entries, highest);
+  }
+  return highest + 1;
+}
+
 ImportedTokens import_tokens(const TokenizerFiles& files, int64_t vocabulary_size, Metadata& metadata) {
   ImportedTokens tokens;
   tokens.spellings.resize(vocabulary_size);
