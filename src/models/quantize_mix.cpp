@@ -39,7 +39,7 @@ bool contains(std::string_view name, std::string_view part) { return name.find(p
 bool is_converted(const OutputTensor& tensor) {
   const bool is_matrix = tensor.shape.size() >= 2 && std::any_of(tensor.shape.begin() + 1, tensor.shape.end(),
                                                                  [](int64_t size) { return size > 1; });
-  return is_matrix && tensor.name.ends_with("weight") && find_traits(tensor.type) != nullptr &&
+  return is_matrix && tensor.name.ends_with("weight") &&
          std::ranges::none_of(kKeptNames, [&](std::string_view part) { return contains(tensor.name, part); });
 }
 
