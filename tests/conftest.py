@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from mock_hub import MockHub
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -65,3 +66,12 @@ class Khipu:
 def khipu(tmp_path_factory):
     """The program, with a home folder and caches of this test's own."""
     return Khipu(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def hub(khipu):
+    """An empty mock of Hugging Face's hub, which `khipu` downloads from."""
+    mock = MockHub()
+    khipu.environment |= {"HF_ENDPOINT": mock.url, "HF_HUB_OFFLINE": "0"}
+    yield mock
+    mock.close()
