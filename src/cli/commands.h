@@ -8,6 +8,7 @@
 
 // clang-format off
 #define KHIPU_COMMANDS(X) \
+  X(tokenize, "Show the tokens of a text") \
   /* end of the commands */
 // clang-format on
 
