@@ -1,0 +1,127 @@
+#include "models/conversion/convert.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "formats/printable.h"
+#include "models/conversion/config.h"
+#include "models/conversion/conversion.h"
+#include "models/family.h"
+#include "models/model.h"
+#include "tokenizer/import.h"
+
+namespace khipu {
+namespace {
+
+namespace fs = std::filesystem;
+
+// One line that is redrawn, on a terminal only.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (percent_ >= 0) std::fputs("\r\x1b[K", stderr);
+  }
+
+  void show(uint64_t done, uint64_t total) {
+    const auto percent = static_cast<int>(100 * done / total);
+    if (!visible_ || percent == percent_) return;
+    percent_ = percent;
+    std::fputs(fmt::format("\r{:3}%  {} of {}\x1b[K", percent, format_bytes(done), format_bytes(total)).c_str(),
+               stderr);
+  }
+
+ private:
+  bool visible_ = isatty(STDERR_FILENO) != 0 && logs(LogLevel::kInfo);
+  int percent_ = -1;
+};
+
+void run_mapping(const Settings& config, Converting& converting) {
+  for (const char* key : {"quantization_config", "quantization"}) {
+    if (!config.has(key)) continue;
+    fail("{}: the checkpoint is already quantised ({}: {}), which is not supported. Use the original or a GGUF file",
+         config.source(), key, printable(config.section(key).text_or("quant_method", "unnamed method")));
+  }
+  if (!config.flag_or("is_causal", true)) config.fail_unsupported("is_causal");
+
+  const std::string model_type = config.text("model_type");
+  std::string known;
+  for (const Family& family : families()) {
+    for (const CheckpointKind& kind : family.checkpoints) {
+      known += fmt::format("{}{}", known.empty() ? "" : ", ", kind.model_type);
+      if (kind.model_type != model_type) continue;
+      converting.architecture = family.architecture;
+      converting.metadata.set("general.architecture", family.architecture);
+      kind.map(Conversion(converting, config));
+      return;
+    }
+  }
+  config.fail_unsupported("model_type", "Choose a model of one of these: " + known);
+}
+
+void warn_of_unused(const Safetensors& weights, const Converting& converting) {
+  for (const CheckpointTensor& tensor : weights.tensors()) {
+    if (converting.used.contains(&tensor)) continue;
+    log_warning("{}: {} of its tensors are left out, such as {}", converting.source,
+                weights.tensors().size() - converting.used.size(), printable(tensor.name));
+    return;
+  }
+}
+
+void write(Converting& converting, const ImportOptions& options, const fs::path& path) {
+  std::atomic<const TensorRows*> current = nullptr;
+  std::vector<OutputTensor> tensors;
+  for (const auto& [name, rows] : converting.outputs) {
+    tensors.push_back({.name = name, .shape = {rows.shape.rbegin(), rows.shape.rend()}});
+    tensors.back().read_row = [&current, source = &rows](int64_t row, std::span<float> values) {
+      if (row == 0) current = source;
+      source->read(row, values);
+    };
+  }
+  apply_mix({.file_type = options.file_type}, converting.metadata, tensors);
+  GgufWriter writer(converting.metadata);
+  for (OutputTensor& tensor : tensors) writer.add(std::move(tensor));
+
+  log_info("importing {} as {} ({})", printable(options.name), file_type_name(options.file_type),
+           format_bytes(writer.file_bytes()));
+  ThreadPool pool(options.threads > 0 ? options.threads : default_thread_count());
+  ProgressLine line;
+  writer.write(path, pool, [&](uint64_t written, uint64_t total) {
+    for (const std::span<const std::byte> bytes : current.load()->mapped) release_file_pages(bytes);
+    line.show(written, total);
+  });
+}
+
+}  // namespace
+
+void convert_checkpoint(const Checkpoint& checkpoint, const ImportOptions& options, const fs::path& target) {
+  const Metadata config = read_config(checkpoint.folder / "config.json");
+  Converting converting{.source = checkpoint.path.string(), .metadata = Metadata(checkpoint.path.string())};
+  for (const CheckpointTensor& tensor : checkpoint.weights.tensors()) converting.inputs.emplace(tensor.name, &tensor);
+  run_mapping(Settings(config, ""), converting);
+  warn_of_unused(checkpoint.weights, converting);
+
+  Metadata& metadata = converting.metadata;
+  metadata.set(converting.architecture + ".vocab_size", static_cast<uint32_t>(converting.vocabulary_size));
+  metadata.set("general.type", "model");
+  metadata.set("general.name", options.name);
+  metadata.set(kImportSourceKey, converting.source);
+  import_tokenizer(checkpoint.folder, converting.vocabulary_size, metadata);
+
+  // The loader is the one judge of whether the shapes fit the keys.
+  const fs::path unchecked = fs::path(target) += ".unchecked";
+  write(converting, options, unchecked);
+  const Mapping written = Mapping::of_file(unchecked);
+  const Model trial(GgufFile(written.bytes(), converting.source + ", as imported"), {});
+  fs::rename(unchecked, target);
+}
+
+}  // namespace khipu

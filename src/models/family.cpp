@@ -1,0 +1,28 @@
+#include "models/family.h"
+
+// A line for each family: the function in families/ that returns it.
+#define KHIPU_FAMILIES(FAMILY) \
+  FAMILY(bloom_family)         \
+  FAMILY(gpt2_family)          \
+  FAMILY(hunyuan_dense_family) \
+  FAMILY(llama_family)         \
+  FAMILY(mistral3_family)      \
+  FAMILY(phi3_family)          \
+  FAMILY(qwen2_family)         \
+  FAMILY(qwen3_family)         \
+  FAMILY(qwen3moe_family)      \
+  FAMILY(seed_oss_family)
+
+#define KHIPU_DECLARE(function) Family function();
+#define KHIPU_CALL(function) function(),
+
+namespace khipu {
+
+KHIPU_FAMILIES(KHIPU_DECLARE)
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> all = {KHIPU_FAMILIES(KHIPU_CALL)};
+  return all;
+}
+
+}  // namespace khipu

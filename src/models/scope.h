@@ -1,0 +1,69 @@
+// What a family describes its forward pass with: the file's keys and tensors, and the plan so far.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/model.h"
+#include "models/settings.h"
+
+namespace khipu {
+
+// What all the scopes of one model share.
+struct Loading {
+  const GgufFile& file;
+  const ModelOptions& options;
+  int context_length = 0;
+  int trained_context_length = 0;
+  PlanBuilder plan;
+  std::set<const GgufTensor*> used;
+};
+
+// The whole model, or one layer of it. Keys are named without the architecture ("block_count"), and a layer's tensors
+// without its prefix ("attn_q"). Every tensor is checked against the shape that the caller expects.
+class Scope : public Settings {
+ public:
+  Scope(Loading& loading, const std::string& architecture)
+      : Settings(loading.file.metadata(), architecture + "."), loading_(&loading) {}
+
+  // The trunk's layers: those that only draft further tokens are left out.
+  std::vector<Scope> layers() const;
+  int index() const { return layer_; }
+  // Whether this layer's item of a boolean array is set.
+  bool layer_flag(std::string_view key) const { return array<bool>(key, layers_)[layer_]; }
+
+  const ModelOptions& options() const { return loading_->options; }
+  int context_length() const { return loading_->context_length; }
+  int trained_context_length() const { return loading_->trained_context_length; }
+  void cap_context_length(int positions) const;
+
+  // A module is NAME.weight, with NAME.bias if the file has it.
+  bool has_module(std::string_view name) const;
+  // NAME.weight, in GGUF's order of axes. A stack of matrices comes as one.
+  Matrix matrix(std::string_view name, const Shape& shape) const;
+  // NAME.weight, with as many rows as it has.
+  Matrix table(std::string_view name, int columns) const;
+  Linear linear(std::string_view name, int inputs, int outputs) const;
+  // Decoded and finite. `bias` is empty if the file has none.
+  std::vector<float> weights(std::string_view name, int size) const;
+  std::vector<float> bias(std::string_view name, int size) const;
+
+  Value add(Op op, std::initializer_list<Value> inputs = {}) const { return loading_->plan.add(std::move(op), inputs); }
+  // A track in the cache types that the options ask for.
+  int add_track(int heads, int key_width, int value_width) const;
+
+ private:
+  std::string tensor_name(std::string_view module, std::string_view suffix) const;
+  const GgufTensor& take(const std::string& name, const Shape& shape) const;
+  std::vector<float> finite_values(const std::string& name, int size) const;
+
+  Loading* loading_;
+  std::string tensor_prefix_;
+};
+
+// Outputs [first, first + count) of a fused projection.
+Linear slice_outputs(const Linear& fused, int first, int count);
+
+}  // namespace khipu
