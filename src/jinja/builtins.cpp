@@ -19,7 +19,8 @@ Value range(const Value&, const Arguments& arguments) {
   const int64_t step = arguments.integer(2, "step", 1);
   if (step == 0) fail("a range's step cannot be zero");
   List numbers;
-  for (int64_t number = has_start ? arguments.positional[0].as_integer() : 0; step > 0 ? number < stop : number > stop;) {
+  for (int64_t number = has_start ? arguments.positional[0].as_integer() : 0;
+       step > 0 ? number < stop : number > stop;) {
     if (numbers.size() == kMaxRange) fail("a range is longer than {}", kMaxRange);
     numbers.push_back(Value::integer(number));
     if (__builtin_add_overflow(number, step, &number)) break;

@@ -20,14 +20,22 @@ struct Infix {
 constexpr int kComparing = 0;
 constexpr int kTightest = 4;
 constexpr Infix kInfixes[] = {
-    {"==", Operator::kEqual, kComparing},  {"!=", Operator::kNotEqual, kComparing},
-    {"<", Operator::kLess, kComparing},    {"<=", Operator::kLessOrEqual, kComparing},
-    {">", Operator::kGreater, kComparing}, {">=", Operator::kGreaterOrEqual, kComparing},
-    {"in", Operator::kIn, kComparing},     {"not", Operator::kNotIn, kComparing},
-    {"+", Operator::kAdd, 1},              {"-", Operator::kSubtract, 1},
-    {"~", Operator::kConcatenate, 2},      {"*", Operator::kMultiply, 3},
-    {"/", Operator::kDivide, 3},           {"//", Operator::kFloorDivide, 3},
-    {"%", Operator::kModulo, 3},           {"**", Operator::kPower, kTightest},
+    {"==", Operator::kEqual, kComparing},
+    {"!=", Operator::kNotEqual, kComparing},
+    {"<", Operator::kLess, kComparing},
+    {"<=", Operator::kLessOrEqual, kComparing},
+    {">", Operator::kGreater, kComparing},
+    {">=", Operator::kGreaterOrEqual, kComparing},
+    {"in", Operator::kIn, kComparing},
+    {"not", Operator::kNotIn, kComparing},
+    {"+", Operator::kAdd, 1},
+    {"-", Operator::kSubtract, 1},
+    {"~", Operator::kConcatenate, 2},
+    {"*", Operator::kMultiply, 3},
+    {"/", Operator::kDivide, 3},
+    {"//", Operator::kFloorDivide, 3},
+    {"%", Operator::kModulo, 3},
+    {"**", Operator::kPower, kTightest},
 };
 
 const Infix* find_infix(const Lexeme& lexeme, int precedence) {
@@ -76,7 +84,9 @@ void ExpressionParser::unexpected(std::string_view wanted) const {
 }
 
 Node ExpressionParser::make(Syntax syntax, Value value) const {
-  return {.syntax = syntax, .line = lexemes_[std::clamp<size_t>(position_, 1, lexemes_.size()) - 1].line, .value = std::move(value)};
+  return {.syntax = syntax,
+          .line = lexemes_[std::clamp<size_t>(position_, 1, lexemes_.size()) - 1].line,
+          .value = std::move(value)};
 }
 
 Node ExpressionParser::wrap(Syntax syntax, Node child, Value value) const {
@@ -229,7 +239,8 @@ Node ExpressionParser::parse_postfix(Node node) {
       node = parse_subscript(std::move(node));
     } else if (skip("(")) {
       if (node.syntax == Syntax::kAttribute && !is_method(node.value.bytes())) {
-        warnings_.push_back(fmt::format("line {}: the method '{:.80}' is not supported", node.line, node.value.bytes()));
+        warnings_.push_back(
+            fmt::format("line {}: the method '{:.80}' is not supported", node.line, node.value.bytes()));
       }
       node = wrap(Syntax::kCall, std::move(node));
       parse_arguments(node);
@@ -244,7 +255,9 @@ Node ExpressionParser::parse_postfix(Node node) {
 }
 
 Node ExpressionParser::parse_subscript(Node object) {
-  const auto parse_bound = [&] { return at(":") || at("]") ? make(Syntax::kConstant, Value::none()) : parse_expression(); };
+  const auto parse_bound = [&] {
+    return at(":") || at("]") ? make(Syntax::kConstant, Value::none()) : parse_expression();
+  };
   Node node = wrap(Syntax::kItem, std::move(object));
   adopt(node, at(":") ? parse_bound() : parse_expression());
   if (skip(":")) {

@@ -55,7 +55,8 @@ Value Interpreter::evaluate_operands(const Node& node, const ScopePointer& scope
       return apply(node.operation, first, evaluate(node.children[1], scope));
     default:
       const Arguments rest = evaluate_arguments(node, scope);
-      if (node.syntax == Syntax::kSlice) return slice(first, rest.positional[0], rest.positional[1], rest.positional[2]);
+      if (node.syntax == Syntax::kSlice)
+        return slice(first, rest.positional[0], rest.positional[1], rest.positional[2]);
       if (node.builtin == nullptr) throw Error(node.value.bytes());
       return node.builtin(first, rest);
   }

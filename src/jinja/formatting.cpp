@@ -78,7 +78,8 @@ void print_field(const Value& value, Field field, Text& out) {
     print_repr(value, text);
   } else if (field.type == 0 || field.type == 's') {
     print(value, text);
-    if (field.precision >= 0) text = slice(Value(text), Value::none(), Value::integer(field.precision), Value::none()).text();
+    if (field.precision >= 0)
+      text = slice(Value(text), Value::none(), Value::integer(field.precision), Value::none()).text();
   } else {
     text.append(format_number(value, field));
   }

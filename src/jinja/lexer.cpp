@@ -69,7 +69,8 @@ class Lexer {
   void skip_spaces() { advance(strip_range(rest(), Side::kLeft).begin); }
 
   size_t find_tag() const {
-    for (size_t brace = source_.find('{', position_); brace < source_.size() - 1; brace = source_.find('{', brace + 1)) {
+    for (size_t brace = source_.find('{', position_); brace < source_.size() - 1;
+         brace = source_.find('{', brace + 1)) {
       if (std::string_view("{%#").find(source_[brace + 1]) != kNowhere) return brace;
     }
     return source_.size();
@@ -212,7 +213,8 @@ class Lexer {
     const std::string_view digits = rest().substr(0, hex_digits > 0 ? hex_digits : 3);
     uint32_t code = 0;
     const size_t used =
-        std::from_chars(digits.data(), digits.data() + digits.size(), code, hex_digits > 0 ? 16 : 8).ptr - digits.data();
+        std::from_chars(digits.data(), digits.data() + digits.size(), code, hex_digits > 0 ? 16 : 8).ptr -
+        digits.data();
     if (used < hex_digits || code > 0x10ffff) fail_at(line_, "a string has a malformed escape");
     advance(used);
     return used == 0 ? "\\" : encode_character(code);

@@ -79,11 +79,13 @@ Value find(const Value& subject, const Arguments& arguments) {
   }
   const Value skipped = slice(subject, Value::none(), arguments.optional(1, "start", Value::integer(0)), Value::none());
   const size_t before = arguments.optional(1, "start").is(Kind::kNone) ? 0 : length(skipped);
-  return Value::integer(static_cast<int64_t>(before + count_characters(std::string_view(text.bytes()).substr(0, found))));
+  return Value::integer(
+      static_cast<int64_t>(before + count_characters(std::string_view(text.bytes()).substr(0, found))));
 }
 
 Value count_parts(const Value& subject, const Arguments& arguments) {
-  const size_t parts = split(window(subject, arguments).text(), arguments.required(0, "sub").bytes(), -1, Side::kLeft).size();
+  const size_t parts =
+      split(window(subject, arguments).text(), arguments.required(0, "sub").bytes(), -1, Side::kLeft).size();
   return Value::integer(static_cast<int64_t>(parts) - 1);
 }
 
@@ -137,7 +139,8 @@ constexpr NamedBuiltin kStringMethods[] = {
     {"count", count_parts},
     {"endswith", has_affix<Side::kRight>},
     {"find", find<Side::kLeft, false>},
-    {"format", [](const Value& subject, const Arguments& arguments) { return Value(format_with_braces(subject.text(), arguments)); }},
+    {"format", [](const Value& subject,
+                  const Arguments& arguments) { return Value(format_with_braces(subject.text(), arguments)); }},
     {"index", find<Side::kLeft, true>},
     {"isalnum", consists_of<is_letter_or_digit>},
     {"isalpha", consists_of<is_letter>},
@@ -145,14 +148,18 @@ constexpr NamedBuiltin kStringMethods[] = {
     {"islower", has_case<is_lower, is_upper>},
     {"isspace", consists_of<is_space>},
     {"isupper", has_case<is_upper, is_lower>},
-    {"join", [](const Value& subject, const Arguments& arguments) { return join(elements(arguments.required(0, "iterable")), subject.text()); }},
+    {"join",
+     [](const Value& subject, const Arguments& arguments) {
+       return join(elements(arguments.required(0, "iterable")), subject.text());
+     }},
     {"ljust", justify<Side::kRight>},
     {"lower", in_case<Case::kLower>},
     {"lstrip", strip<Side::kLeft>},
     {"partition", partition<Side::kLeft>},
     {"removeprefix", remove_affix<Side::kLeft>},
     {"removesuffix", remove_affix<Side::kRight>},
-    {"replace", [](const Value& subject, const Arguments& arguments) { return find_filter("replace")(subject, arguments); }},
+    {"replace",
+     [](const Value& subject, const Arguments& arguments) { return find_filter("replace")(subject, arguments); }},
     {"rfind", find<Side::kRight, false>},
     {"rindex", find<Side::kRight, true>},
     {"rjust", justify<Side::kLeft>},
@@ -160,7 +167,10 @@ constexpr NamedBuiltin kStringMethods[] = {
     {"rsplit", split_method<Side::kRight>},
     {"rstrip", strip<Side::kRight>},
     {"split", split_method<Side::kLeft>},
-    {"splitlines", [](const Value& subject, const Arguments& arguments) { return list_of(split_lines(subject.text(), arguments.flag(0, "keepends"))); }},
+    {"splitlines",
+     [](const Value& subject, const Arguments& arguments) {
+       return list_of(split_lines(subject.text(), arguments.flag(0, "keepends")));
+     }},
     {"startswith", has_affix<Side::kLeft>},
     {"strip", strip<Side::kBoth>},
     {"title", in_case<Case::kTitle>},

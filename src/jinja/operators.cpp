@@ -51,7 +51,7 @@ double real_arithmetic(Operator operation, double left, double right) {
   if (operation == Operator::kPower) return std::pow(left, right);
   double remainder = std::fmod(left, right);
   if (remainder != 0 && (remainder < 0) != (right < 0)) remainder += right;
-  return operation == Operator::kModulo ? remainder : std::round((left - remainder) / right);
+  return operation == Operator::kModulo ? std::copysign(remainder, right) : std::round((left - remainder) / right);
 }
 
 Value arithmetic(Operator operation, const Value& left, const Value& right) {
@@ -135,7 +135,7 @@ Value loop_attribute(const Value& loop, const Value& name) {
   if (wanted == "revindex0") return Value::integer(count - index - 1);
   if (wanted == "depth") return Value::integer(depth + 1);
   if (wanted == "depth0") return Value::integer(depth);
-  if (wanted == "previtem" && index > 0) return items[index - 1];
+  if (wanted == "previtem") return loop.items()[4];
   if (wanted == "nextitem" && index + 1 < count) return items[index + 1];
   return Value::undefined(name);
 }

@@ -171,7 +171,8 @@ class Parser : ExpressionParser {
   void parse_parameters(Node& macro) {
     while (!skip(")")) {
       const Value name = expect_name();
-      adopt(macro, wrap(Syntax::kKeyword, skip("=") ? parse_expression() : make(Syntax::kConstant, Value::undefined(name)), name));
+      adopt(macro, wrap(Syntax::kKeyword,
+                        skip("=") ? parse_expression() : make(Syntax::kConstant, Value::undefined(name)), name));
       if (!at(")")) expect(",");
     }
   }

@@ -1,13 +1,30 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "jinja/budget.h"
 #include "jinja/interpreter.h"
 #include "jinja/printing.h"
 
 namespace khipu::jinja {
+namespace {
+
+// Whether it uses `loop` for more than the passes so far.
+bool looks_ahead(const Node& node) {
+  constexpr std::string_view kPast[] = {"index", "index0", "first", "previtem", "depth", "depth0", "cycle"};
+  spend(1);
+  if (node.syntax == Syntax::kVariable) return node.value.bytes() == "loop";
+  if (node.syntax == Syntax::kAttribute && std::count(std::begin(kPast), std::end(kPast), node.value.bytes()) > 0) {
+    return false;
+  }
+  return std::any_of(node.children.begin(), node.children.end(), looks_ahead);
+}
+
+}  // namespace
 
 Interpreter::Interpreter(const Dict& variables) : globals_(inside(nullptr)) {
   for (size_t index = 0; index < global_functions().size(); ++index) {
-    globals_->variables.emplace_back(Value::string(global_functions()[index].name), Value::callable(Kind::kFunction, index));
+    globals_->variables.emplace_back(Value::string(global_functions()[index].name),
+                                     Value::callable(Kind::kFunction, index));
   }
   globals_ = inside(globals_);
   globals_->variables = variables;
@@ -51,29 +68,37 @@ void Interpreter::assign(const Node& target, const Value& value, const ScopePoin
   for (size_t index = 0; index < parts.size(); ++index) assign(target.children[index], parts[index], scope);
 }
 
-// Each pass has a scope of its own: what it sets is gone in the next.
+// Each pass has a scope of its own: what it sets is gone in the next. The loop's condition is tested just before each
+// pass, so that it sees what earlier ones did to a namespace, unless the body needs to know what is still to come.
 Interpreter::Flow Interpreter::run_loop(const Closure& loop, const Value& sequence, Text& out) {
   const Node& target = loop.node->children[0];
   const Node& condition = loop.node->children[2];
-  List kept;
-  for (Value& element : elements(sequence)) {
-    ScopePointer scope = loop.scope;
-    if (condition.syntax != Syntax::kConstant) assign(target, element, scope = inside(scope));
-    if (evaluate(condition, scope).truthy()) kept.push_back(std::move(element));
-  }
-  if (kept.empty()) return execute(loop.node->children[4], inside(loop.scope), out);
+  const Node& body = loop.node->children[3];
+  const auto skips = [&](const Value& element) {
+    if (condition.syntax == Syntax::kConstant) return !condition.value.truthy();
+    const ScopePointer scope = inside(loop.scope);
+    assign(target, element, scope);
+    return !evaluate(condition, scope).truthy();
+  };
+  List listed = elements(sequence);
+  const bool filtered_first = condition.syntax != Syntax::kConstant && looks_ahead(body);
+  if (filtered_first) std::erase_if(listed, skips);
 
-  const Value items(std::move(kept));
+  const Value items(std::move(listed));
   const Value name = Value::string("loop");
   const Value deeper = loop.node->value.truthy() ? enclose({loop.node, loop.scope, loop.loop_depth + 1}) : Value();
-  for (size_t index = 0; index < items.items().size(); ++index) {
+  int64_t passes = 0;
+  Value previous;
+  for (const Value& element : items.items()) {
+    if (!filtered_first && skips(element)) continue;
     const ScopePointer scope = inside(loop.scope);
-    List state{items, Value::integer(static_cast<int64_t>(index)), Value::integer(loop.loop_depth), deeper};
+    List state{items, Value::integer(passes++), Value::integer(loop.loop_depth), deeper,
+               std::exchange(previous, element)};
     scope->variables.emplace_back(name, Value(std::move(state), Kind::kLoop));
-    assign(target, items.items()[index], scope);
-    if (execute(loop.node->children[3], scope, out) == Flow::kBreak) break;
+    assign(target, element, scope);
+    if (execute(body, scope, out) == Flow::kBreak) break;
   }
-  return Flow::kNext;
+  return passes == 0 ? execute(loop.node->children[4], inside(loop.scope), out) : Flow::kNext;
 }
 
 Interpreter::Flow Interpreter::execute(const Node& node, const ScopePointer& scope, Text& out) {

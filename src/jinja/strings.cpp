@@ -88,7 +88,9 @@ std::vector<size_t> character_offsets(std::string_view text) {
 bool is_space(char32_t code) {
   return ends_line(code) || code == '\t' || code == 0x1f || category(code) == UTF8PROC_CATEGORY_ZS;
 }
-bool is_letter(char32_t code) { return category(code) >= UTF8PROC_CATEGORY_LU && category(code) <= UTF8PROC_CATEGORY_LO; }
+bool is_letter(char32_t code) {
+  return category(code) >= UTF8PROC_CATEGORY_LU && category(code) <= UTF8PROC_CATEGORY_LO;
+}
 bool is_digit(char32_t code) { return category(code) == UTF8PROC_CATEGORY_ND; }
 bool is_upper(char32_t code) { return category(code) == UTF8PROC_CATEGORY_LU; }
 bool is_lower(char32_t code) { return category(code) == UTF8PROC_CATEGORY_LL; }

@@ -44,7 +44,8 @@ std::vector<Text> split(const Text& text, std::optional<std::string_view> separa
 std::vector<Text> split_lines(const Text& text, bool keep_ends);
 Text replace(const Text& text, std::string_view old_text, const Text& new_text, int64_t limit);
 
-// kTitle is Python's title(), where a word is a run of letters; kWords is Jinja's, where it follows a space or a bracket.
+// kTitle is Python's title(), where a word is a run of letters; kWords is Jinja's, where it follows a space or a
+// bracket.
 enum class Case { kLower, kUpper, kCapitalized, kTitle, kWords };
 Text change_case(const Text& text, Case wanted);
 

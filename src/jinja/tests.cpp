@@ -58,8 +58,10 @@ constexpr NamedBuiltin kTests[] = {
      [](const Value& subject, const Arguments& arguments) {
        return Value::boolean(subject.is_same(arguments.required(0, "other")));
      }},
-    {"filter", [](const Value& subject, const Arguments&) { return Value::boolean(find_filter(subject.bytes()) != nullptr); }},
-    {"test", [](const Value& subject, const Arguments&) { return Value::boolean(find_test(subject.bytes()) != nullptr); }},
+    {"filter",
+     [](const Value& subject, const Arguments&) { return Value::boolean(find_filter(subject.bytes()) != nullptr); }},
+    {"test",
+     [](const Value& subject, const Arguments&) { return Value::boolean(find_test(subject.bytes()) != nullptr); }},
     {"in", compares<Operator::kIn>},
     {"==", compares<Operator::kEqual>},
     {"eq", compares<Operator::kEqual>},

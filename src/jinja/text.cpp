@@ -43,7 +43,8 @@ void Text::append(std::string_view bytes, Origin origin) {
 void Text::append(const Text& other, size_t begin, size_t end) {
   const size_t start = size();
   append(std::string_view(other.bytes_).substr(begin, end - begin));
-  for (auto range = other.first_range_after(begin); range != other.caller_ranges_.end() && range->begin < end; ++range) {
+  for (auto range = other.first_range_after(begin); range != other.caller_ranges_.end() && range->begin < end;
+       ++range) {
     mark({start + std::max(range->begin, begin) - begin, start + std::min(range->end, end) - begin});
   }
 }

@@ -40,6 +40,7 @@ Value::Value(Dict entries, Kind kind) : kind_(kind) {
     contain(key);
     contain(value);
   }
+  if (kind == Kind::kNamespace) depth_ = 0;  // the interpreter holds it, so freeing stops here
   object_ = std::make_shared<Dict>(std::move(entries));
 }
 
@@ -128,9 +129,9 @@ Value Value::field(std::string_view key) const {
 }
 
 std::string Value::describe() const {
-  static constexpr const char* kNames[] = {
-      "an undefined value", "none",      "a boolean",   "an integer", "a float",  "a string",   "a list", "a tuple",
-      "a generator",        "a mapping", "a namespace", "a loop",     "a method", "a function", "a macro"};
+  static constexpr const char* kNames[] = {"an undefined value", "none",   "a boolean", "an integer",  "a float",
+                                           "a string",           "a list", "a tuple",   "a generator", "a mapping",
+                                           "a namespace",        "a loop", "a method",  "a function",  "a macro"};
   if (is(Kind::kUndefined) && object_) {
     return fmt::format("the undefined '{:.80}'", static_cast<const Text*>(object_.get())->bytes());
   }

@@ -30,7 +30,7 @@ enum class Kind : uint8_t {
   kGenerator,  // a list that is true even when empty, as the results of `map` and `select` are
   kDict,
   kNamespace,
-  kLoop,      // items: the list that it walks, the index, the depth, and the macro that recurses
+  kLoop,      // items: the list that it walks, the index, the depth, the macro that recurses, the previous item
   kMethod,    // items: the receiver and the name
   kFunction,  // the index of a global function
   kMacro,     // the index of one of the interpreter's closures

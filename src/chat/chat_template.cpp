@@ -1,0 +1,105 @@
+#include "chat/chat_template.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "jinja/builtins.h"
+
+namespace khipu {
+namespace {
+
+using jinja::Kind;
+using jinja::List;
+using jinja::Value;
+
+constexpr std::string_view kProbeText = "khipu-probe";
+constexpr size_t kMaxLoggedWarnings = 5;
+
+jinja::Template compile(const TemplateSource& source) try {
+  return jinja::Template(source.text);
+} catch (const Error& error) {
+  fail("{}: {}", source.name, error.what());
+}
+
+Value today(std::string_view format) {
+  return find_builtin(jinja::global_functions(), "strftime_now")({}, {List{Value::string(format)}});
+}
+
+// Values and bytes of text.
+uint64_t weigh(const Value& value) {
+  uint64_t weight = 1;
+  if (value.is(Kind::kString)) weight += value.text().size();
+  if (value.is_list_like()) {
+    for (const Value& item : value.items()) weight += weigh(item);
+  } else if (value.is(Kind::kDict)) {
+    for (const auto& entry : value.entries()) weight += weigh(entry.first) + weigh(entry.second);
+  }
+  return weight;
+}
+
+// Published templates pass over the text several times, and some look at every message for each message.
+uint64_t step_budget(const Value& variables, uint64_t messages) {
+  constexpr uint64_t kMostSteps = 1'000'000'000;
+  return std::min(kMostSteps, jinja::Template::kDefaultSteps + 32 * weigh(variables) + 64 * messages * messages);
+}
+
+}  // namespace
+
+ChatTemplate::ChatTemplate(TemplateSource source) : source_(std::move(source)), template_(compile(source_)) {
+  const std::span<const std::string> warnings = template_.warnings();
+  for (const std::string& warning : warnings.first(std::min(warnings.size(), kMaxLoggedWarnings))) {
+    log_warning("{}: {}; a chat that reaches it will fail", source_.name, warning);
+  }
+  // Most templates print any role, so a probe cannot tell. Only gpt-oss's format, with its channels, has this one.
+  form_.developer_role = source_.text.find("<|channel|>") != std::string::npos;
+  // transformers passes none, which a template made for tool use loops over.
+  if (probe({chat_message("user", kProbeText)}).empty()) no_tools_ = Value(List());
+  const auto shows_probe = [](const std::string& prompt) {
+    // In quotes, it is part of a list that was printed as Python or JSON.
+    const size_t found = prompt.find(kProbeText);
+    return found != std::string::npos && (found == 0 || (prompt[found - 1] != '\'' && prompt[found - 1] != '"'));
+  };
+  form_.content_parts = shows_probe(probe({chat_message_with_parts("user", kProbeText)}));
+  form_.string_content = probe({chat_message("user", kProbeText)}).find(kProbeText) != std::string::npos;
+  if (!form_.string_content && !form_.content_parts) return;  // it needs variables that the probes lack
+  const List with_system = adapt_messages({chat_message("system", kProbeText), chat_message("user", "Hello")}, form_);
+  form_.system_role = probe(with_system).find(kProbeText) != std::string::npos;
+}
+
+std::string ChatTemplate::probe(List messages) const try {
+  return render_unchanged({.messages = std::move(messages)}).bytes();
+} catch (const Error&) {
+  return {};
+}
+
+jinja::Text ChatTemplate::render_unchanged(const ChatRequest& request) const {
+  jinja::Dict variables;
+  const auto set = [&](std::string_view name, Value value) {
+    set_entry(variables, Value::string(name), std::move(value));
+  };
+  set("bos_token", Value::string(source_.bos_token));
+  set("eos_token", Value::string(source_.eos_token));
+  set("enable_thinking", Value::boolean(true));
+  set("date_string", today("%d %b %Y"));
+  set("datetime", today("%b %d %Y"));
+  set("tools", request.tools.truthy() ? request.tools : no_tools_);
+  set("documents", Value::none());
+  set("add_generation_prompt", Value::boolean(request.add_generation_prompt));
+  for (const auto& [name, value] : request.variables) set(name.bytes(), value);
+  set("messages", Value(request.messages));
+  return template_.render(variables, step_budget(Value(variables), request.messages.size()));
+}
+
+jinja::Text ChatTemplate::render(const ChatRequest& request) const {
+  ChatRequest adapted = request;
+  adapted.messages = adapt_messages(request.messages, form_);
+  try {
+    return render_unchanged(adapted);
+  } catch (const jinja::Refusal& refusal) {
+    throw jinja::Refusal(fmt::format("{} rejects the messages: {}", source_.name, refusal.what()));
+  } catch (const Error& error) {
+    fail("{}: {}", source_.name, error.what());
+  }
+}
+
+}  // namespace khipu
