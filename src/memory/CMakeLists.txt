@@ -1,0 +1,1 @@
+khipu_floor(memory LEVEL 2 ON base)
