@@ -36,13 +36,14 @@ int64_t labelled_number_in(const fs::path& path, std::string_view label) {
   return number;
 }
 
-// This process's cgroup and all its ancestors, whose limits also bind it, in version 2 and under a version 1 controller.
+// This process's cgroup and all its ancestors, whose limits also bind it, in version 2 and under a version 1
+// controller.
 std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
   std::ifstream memberships(root / "proc/self/cgroup");
-  for (std::string id, controllers, group;
-       std::getline(memberships, id, ':') && std::getline(memberships, controllers, ':') &&
-       std::getline(memberships, group);) {
+  for (std::string id, controllers, group; std::getline(memberships, id, ':') &&
+                                           std::getline(memberships, controllers, ':') &&
+                                           std::getline(memberships, group);) {
     if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
     folders.push_back(root / "sys/fs/cgroup" / (controllers.empty() ? "" : controller));
     for (const fs::path& part : fs::path(group).relative_path()) folders.push_back(folders.back() / part);

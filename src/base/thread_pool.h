@@ -31,7 +31,8 @@ class ThreadPool {
       for (int task = 0; task < tasks; ++task) body(task, 0);
       return;
     }
-    share(tasks, &body, [](const void* self, int task, int thread) { (*static_cast<const Body*>(self))(task, thread); });
+    share(tasks, &body,
+          [](const void* self, int task, int thread) { (*static_cast<const Body*>(self))(task, thread); });
   }
 
  private:

@@ -1,6 +1,7 @@
 // The element types of GGUF tensors.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -89,7 +90,16 @@ constexpr const TypeTraits* find_traits(TensorType type) {
   return nullptr;
 }
 
-constexpr const TypeTraits& traits(TensorType type) { return *find_traits(type); }
+// Kernels ask for traits in their inner loops, so this is a look-up rather than a search.
+inline constexpr auto kTraitsIndexById = [] {
+  std::array<uint8_t, 64> indices{};
+  for (uint8_t index = 0; const TypeTraits& known : kTensorTypes) indices[static_cast<size_t>(known.type)] = index++;
+  return indices;
+}();
+
+constexpr const TypeTraits& traits(TensorType type) {
+  return kTensorTypes[kTraitsIndexById[static_cast<size_t>(type)]];
+}
 
 // `values` must be whole blocks.
 constexpr size_t row_bytes(TensorType type, size_t values) {

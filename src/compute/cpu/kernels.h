@@ -1,0 +1,129 @@
+// The work that one thread does at a time. twins/ defines each kernel in plain scalar code; simd/ gives the same bits
+// with each instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "compute/cpu/tiles.h"
+#include "compute/device.h"
+#include "compute/plan.h"
+
+namespace khipu::cpu {
+
+// A sum along a row is 16 interleaved partial sums, added up by halves, whatever the width of the registers.
+inline constexpr int kSumLanes = 16;
+
+inline constexpr int kSliceColumns = 256;
+
+// 256 activations of one token, rounded to +-127 for quantised weights.
+struct alignas(64) ActivationSlice {
+  int8_t quants[kSliceColumns];
+  float scales[8];  // per 32 values; all alike when the span is 256
+  // Sums of quants, per 32 and per 16 values: as they are, for the weights' minimums, and times -128, to cancel the
+  // offset that makes weights unsigned.
+  int32_t offsets32[8];
+  int32_t offsets16[16];
+  int16_t sums32[8];
+  int16_t sums16[16];
+};
+
+// Activations share a scale over as many values as the weights do, but over no fewer than 32.
+constexpr int activation_span(TensorType weights) { return traits(weights).span == 256 ? 256 : 32; }
+
+// Kernels work on whole groups of tokens, so they may read and write up to this many past a task's last.
+inline constexpr int kSpareTokens = 8;
+inline constexpr int kMaxTaskRows = 64;
+// Up to here a product is bound by reading the weights, and they are used as they are decoded.
+inline constexpr int kFewTokens = 8;
+
+struct MatmulTask {
+  Matrix weights;                    // at most kMaxTaskRows rows
+  const std::byte* tiles = nullptr;  // the same rows repacked, or null
+  int tokens = 0;
+  FloatRows input;                          // for float weights
+  const ActivationSlice* slices = nullptr;  // for quantised weights: [slice][token]
+  size_t slice_stride = 0;                  // in slices
+  float* sums = nullptr;                    // the result: [token][kMaxTaskRows]
+};
+
+inline constexpr int kMaxTaskQueries = 48;
+
+struct QueryRange {
+  int first = 0;  // the rows that it sees
+  int end = 0;
+  int own_row = 0;
+  float slope = 0;  // ALiBi
+};
+
+// A softmax over some of a query's rows, not yet divided by its total.
+struct SoftmaxPart {
+  float maximum = 0;
+  float total = 0;  // of exp(score - maximum); 0 when it saw no row
+};
+
+// Queries that share a head of a track, against a run of its pages. Float keys lie in tiles (see tiles.h); quantised
+// keys, and all values, lie in rows.
+struct AttentionTask {
+  const Track* track = nullptr;
+  std::byte* const* pages = nullptr;
+  size_t head_offset = 0;  // in a page
+  int first_page = 0;
+  int end_page = 0;
+  float scale = 1;
+  int count = 0;  // at most kMaxTaskQueries
+  FloatRows queries;
+  const QueryRange* ranges = nullptr;
+  SoftmaxPart* parts = nullptr;  // result
+  FloatRows sums;                // result: values weighted by exp(score - maximum); room for whole vectors
+  float* scratch = nullptr;      // attention_scratch_floats()
+};
+
+constexpr size_t attention_scratch_floats(const Track& track) {
+  return static_cast<size_t>(kPageRows + kTileRows) * (track.key_width + track.value_width + 2 * kTileRows);
+}
+
+struct RowKernels {
+  void (*add)(const float* left, const float* right, float* result, int count);
+  void (*scale)(const float* input, float factor, float* result, int count);
+  // sum += input * factor
+  void (*add_scaled)(const float* input, float factor, float* sum, int count);
+  // One run of channels.
+  void (*norm)(const Norm& norm, const float* input, float* result);
+  // activation(input) * factors, or without them if null.
+  void (*activate)(Activation activation, const float* input, const float* factors, float* result, int count);
+  // The first 2 * `pairs` channels of one head. `angles` holds the cosines and then the sines.
+  void (*rotate)(Rope::Pairing pairing, const float* angles, int pairs, const float* input, float* result);
+  // One token's activations into slices that lie `slice_stride` apart. `count` is a multiple of `span`.
+  void (*round_activations)(const float* input, int count, int span, ActivationSlice* slices, size_t slice_stride);
+  // Floats as one of the cache types.
+  void (*encode)(TensorType type, const float* input, int count, std::byte* result);
+};
+
+// The best that the machine can do, for stating speed as a share of it.
+struct ProbeKernels {
+  // Reads `count` bytes, a multiple of 256.
+  uint32_t (*read)(const std::byte* bytes, size_t count);
+  // Does nothing but 8-bit multiply-adds, and returns how many.
+  uint64_t (*multiply)(int rounds);
+};
+
+struct Kernels {
+  std::string_view name;
+  RowKernels rows;
+  void (*multiply)(const MatmulTask& task);
+  // Up to 16 rows as one tile. Null where the kernels do not read tiles.
+  void (*make_tile)(const Matrix& rows, std::byte* tile);
+  void (*attend)(const AttentionTask& task);
+  ProbeKernels probes;
+};
+
+// What this CPU can run, from the scalar twins up to the fastest.
+std::vector<const Kernels*> supported_kernels();
+
+// The set that KHIPU_ISA names, else the fastest.
+const Kernels& chosen_kernels();
+
+}  // namespace khipu::cpu

@@ -1,0 +1,188 @@
+// See twins/attention.cpp. A lane is a stored row for the scores, and a channel for the weighted values, so a query's
+// chains of additions are the same alone and among others.
+#include "compute/cpu/simd/parts.h"
+
+namespace khipu::cpu::KHIPU_ISA {
+namespace {
+
+constexpr int kQueriesAtOnce = 6;
+constexpr float kMinusInfinity = -__builtin_inff();
+
+int groups_in(int count) { return (count + kTileRows - 1) / kTileRows; }
+
+// Rows of a page.
+struct Span {
+  int first;
+  int end;
+
+  bool empty() const { return first >= end; }
+};
+
+class Attention {
+ public:
+  explicit Attention(const AttentionTask& task)
+      : task_(task),
+        track_(*task.track),
+        key_bytes_(track_.head_key_bytes()),
+        value_groups_(groups_in(track_.value_width)) {}
+
+  void run() {
+    for (int query = 0; query < task_.count; ++query) {
+      std::memset(task_.sums[query], 0, value_groups_ * kTileRows * sizeof(float));
+      task_.parts[query].maximum = kMinusInfinity;
+      for (Floats& total : totals_[query]) total = Floats{};
+    }
+    for (page_ = task_.first_page; page_ < task_.end_page; ++page_) {
+      const Span rows = seen_by_any(0, task_.count);
+      if (rows.empty()) continue;
+      open_page(rows.end);
+      for (int query = 0; query < task_.count; query += kQueriesAtOnce) {
+        attend_page(query, least(task_.count - query, kQueriesAtOnce));
+      }
+    }
+    for (int query = 0; query < task_.count; ++query) task_.parts[query].total = sum_by_halves(totals_[query]);
+  }
+
+ private:
+  // Float rows that multiply_floats can read.
+  struct Operand {
+    TensorType type;
+    const std::byte* bytes;
+    size_t row_bytes;
+    size_t group_bytes;  // of 16 values
+    intptr_t prefetch_ahead;
+  };
+
+  Span seen_by(int query) const {
+    const QueryRange& range = task_.ranges[query];
+    return {greatest(range.first - page_ * kPageRows, 0), least(range.end - page_ * kPageRows, kPageRows)};
+  }
+
+  // Queries come in the order of their tokens, so neither end of their ranges ever falls.
+  Span seen_by_any(int query, int count) const { return {seen_by(query).first, seen_by(query + count - 1).end}; }
+  Span seen_by_all(int query, int count) const { return {seen_by(query + count - 1).first, seen_by(query).end}; }
+
+  void open_page(int rows) {
+    const std::byte* keys = task_.pages[page_] + task_.head_offset;
+    const std::byte* values = keys + key_bytes_;
+    const std::byte* next = task_.pages[least(page_ + 1, task_.end_page - 1)] + task_.head_offset;
+    const auto operand = [](TensorType type, const void* bytes, int width, const void* read_next) {
+      return Operand{type, static_cast<const std::byte*>(bytes), row_bytes(type, width), row_bytes(type, kTileRows),
+                     distance(bytes, read_next)};
+    };
+    float* scratch = task_.scratch;
+
+    if (traits(track_.key_type).quantised()) {
+      const FloatRows decoded{scratch + kPageRows * track_.key_width, static_cast<size_t>(track_.key_width)};
+      const size_t stored_bytes = row_bytes(track_.key_type, track_.key_width);
+      for (int row = 0; row < rows; row += kTileRows) {
+        decode_rows(track_.key_type, keys + row * stored_bytes, kTileRows, track_.key_width, decoded);
+        interleave({TensorType::kF32, reinterpret_cast<const std::byte*>(decoded.data), decoded.stride * sizeof(float),
+                    kTileRows, track_.key_width},
+                   reinterpret_cast<std::byte*>(scratch + row * track_.key_width));
+      }
+      keys_ = operand(TensorType::kF32, scratch, track_.key_width, next);
+      scratch += kPageRows * track_.key_width;
+    } else {
+      keys_ = operand(track_.key_type, keys, track_.key_width, values);
+    }
+
+    // Whole vectors of a row of another width would run past the page.
+    if (traits(track_.value_type).quantised() || track_.value_width % kTileRows != 0) {
+      const int width = value_groups_ * kTileRows;
+      decode_rows(track_.value_type, values, rows, track_.value_width, {scratch, static_cast<size_t>(width)});
+      values_ = operand(TensorType::kF32, scratch, width, next);
+    } else {
+      values_ = operand(track_.value_type, values, track_.value_width, next);
+    }
+  }
+
+  void attend_page(int query, int count) {
+    const Span rows = seen_by_any(query, count);
+    if (rows.empty()) return;
+    multiply_floats({.left = {task_.queries[query], task_.queries.stride},
+                     .rows = count,
+                     .depth = track_.key_width,
+                     .right_type = keys_.type,
+                     .right = keys_.bytes,
+                     .depth_stride = keys_.group_bytes,
+                     .group_stride = keys_.row_bytes * kTileRows,
+                     .groups = groups_in(rows.end),
+                     .prefetch_ahead = keys_.prefetch_ahead,
+                     .sums = {scores_[0], kPageRows},
+                     .from_zero = true});
+    for (int i = 0; i < count; ++i) weigh_scores(query + i, scores_[i]);
+
+    // A weight of zero would not do for a row that a query cannot see: the row may hold an infinity.
+    Span shared = seen_by_all(query, count);
+    if (shared.empty()) shared = {kPageRows, kPageRows};
+    for (int i = 0; i < count; ++i) {
+      add_values(query + i, 1, scores_[i], {seen_by(query + i).first, least(seen_by(query + i).end, shared.first)});
+    }
+    add_values(query, count, scores_[0], shared);
+    for (int i = 0; i < count; ++i) add_values(query + i, 1, scores_[i], {shared.end, seen_by(query + i).end});
+  }
+
+  // Turns a query's products with the page's keys into weights, and rescales its sums if its maximum has risen.
+  void weigh_scores(int query, float* scores) {
+    const Span rows = seen_by(query);
+    if (rows.empty()) return;
+    const QueryRange& range = task_.ranges[query];
+    const int end = groups_in(rows.end) * kTileRows;
+    const bool masked = rows.first != 0 || rows.end != end;
+    const float old_maximum = task_.parts[query].maximum;
+    Floats maximum = broadcast(old_maximum);
+    for (int at = 0; at < end; at += kLanes) {
+      const Ints row = lane_numbers() + at;
+      const Floats distances = to_floats(row + (page_ * kPageRows - range.own_row));
+      Floats score = fused(broadcast(range.slope), distances, load<Floats>(scores + at) * task_.scale);
+      if (masked) score = Words(row - rows.first) < rows.end - rows.first ? score : broadcast(kMinusInfinity);
+      store(scores + at, score);
+      maximum = kGreater(score, maximum);
+    }
+    maximum = across_lanes(maximum, kGreater);
+    if (maximum[0] > old_maximum) {
+      const Floats factor = exponential(old_maximum - maximum);
+      for (Floats& total : totals_[query]) total *= factor;
+      float* sums = task_.sums[query];
+      for (int at = 0; at < value_groups_ * kTileRows; at += kLanes) store(sums + at, load<Floats>(sums + at) * factor);
+      task_.parts[query].maximum = maximum[0];
+    }
+    for (int at = 0; at < end; at += kLanes) {
+      const Floats weights = exponential(load<Floats>(scores + at) - maximum);
+      store(scores + at, weights);
+      totals_[query][at / kLanes % kParts] += weights;
+    }
+  }
+
+  void add_values(int query, int count, float* weights, Span rows) const {
+    if (rows.empty()) return;
+    multiply_floats({.left = {weights + rows.first, kPageRows},
+                     .rows = count,
+                     .depth = rows.end - rows.first,
+                     .right_type = values_.type,
+                     .right = values_.bytes + rows.first * values_.row_bytes,
+                     .depth_stride = values_.row_bytes,
+                     .group_stride = values_.group_bytes,
+                     .groups = value_groups_,
+                     .prefetch_ahead = values_.prefetch_ahead,
+                     .sums = {task_.sums[query], task_.sums.stride},
+                     .from_zero = false});
+  }
+
+  const AttentionTask& task_;
+  const Track& track_;
+  const size_t key_bytes_;
+  const int value_groups_;
+  int page_ = 0;
+  Operand keys_{};
+  Operand values_{};
+  Floats totals_[kMaxTaskQueries][kParts];
+  alignas(64) float scores_[kQueriesAtOnce][kPageRows];
+};
+
+}  // namespace
+
+void attend(const AttentionTask& task) { Attention(task).run(); }
+
+}  // namespace khipu::cpu::KHIPU_ISA

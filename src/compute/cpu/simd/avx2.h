@@ -1,0 +1,96 @@
+// The instructions of AVX2 with FMA and F16C that plain vector operators do not reach. avx512.h describes each.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace khipu::cpu::KHIPU_ISA {
+
+inline constexpr int kLanes = 8;
+using Floats = float __attribute__((vector_size(32)));
+using Ints = int32_t __attribute__((vector_size(32)));
+using Words = uint32_t __attribute__((vector_size(32)));
+using Bytes = uint8_t __attribute__((vector_size(32)));
+
+// Of 16 registers.
+inline constexpr int kAccumulators = 12;
+inline constexpr int kPanelTokens = 4;
+
+inline Floats broadcast(float value) { return _mm256_set1_ps(value); }
+inline Ints broadcast(int32_t value) { return Ints(_mm256_set1_epi32(value)); }
+inline Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+
+inline __m128i load128(const void* address) { return _mm_loadu_si128(static_cast<const __m128i*>(address)); }
+
+inline __m128i low_halves(Words words) {
+  const auto low = __m256i(words & 0xffffU);
+  return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+}
+
+inline Words widen_bytes(const void* address) { return Words(_mm256_cvtepu8_epi32(_mm_loadu_si64(address))); }
+inline Words widen_halves(const void* address) { return Words(_mm256_cvtepu16_epi32(load128(address))); }
+inline Floats load_f16(const void* address) { return _mm256_cvtph_ps(load128(address)); }
+inline Floats low_f16(Words words) { return _mm256_cvtph_ps(low_halves(words)); }
+
+inline void store_low_bytes(void* address, Words words) {
+  const __m128i halves = low_halves(words & 0xffU);
+  _mm_storeu_si64(address, _mm_packus_epi16(halves, halves));
+}
+inline void store_low_halves(void* address, Words words) {
+  _mm_storeu_si128(static_cast<__m128i*>(address), low_halves(words));
+}
+inline void store_f16(void* address, Floats values) {
+  _mm_storeu_si128(static_cast<__m128i*>(address), _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline Words load_table(const void* sixteen_bytes) {
+  return Words(_mm256_broadcastsi128_si256(load128(sixteen_bytes)));
+}
+inline Words look_up_bytes(Words table, Words indices) {
+  return Words(_mm256_shuffle_epi8(__m256i(table), __m256i(indices)));
+}
+inline Words gather(const void* words, Words indices) {
+  return Words(_mm256_i32gather_epi32(static_cast<const int*>(words), __m256i(indices), 4));
+}
+
+inline Ints add_pair_products(Ints sum, Ints left, Ints right) {
+  return sum + Ints(_mm256_madd_epi16(__m256i(left), __m256i(right)));
+}
+
+inline Words load_strided(const std::byte* first, size_t stride) {
+  return Words(_mm256_inserti128_si256(_mm256_castsi128_si256(load128(first)), load128(first + stride), 1));
+}
+
+inline Words zip_low(Words a, Words b) { return Words(_mm256_unpacklo_epi32(__m256i(a), __m256i(b))); }
+inline Words zip_high(Words a, Words b) { return Words(_mm256_unpackhi_epi32(__m256i(a), __m256i(b))); }
+
+// Raised by 128, weights would saturate vpmaddubsw. They stay signed, and their signs move to the activations.
+inline constexpr int kSignedOffset = 0;
+inline Words from_signed(Words weights) { return weights; }
+
+template <int Bits>
+class ByteDot {
+ public:
+  void start(Ints sum) { sum_ = sum; }
+  void add(Words weights, Ints activations, int step, int steps) {
+    // A 16-bit lane holds this many sums of two products, each at most 2 * (2^Bits - 1) * 127.
+    constexpr int kCapacity = Bits == 8 ? 1 : 128 >> Bits;
+    const auto w = __m256i(weights);
+    const auto a = __m256i(activations);
+    const __m256i pairs =
+        Bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w)) : _mm256_maddubs_epi16(w, a);
+    pending_ = step % kCapacity == 0 ? pairs : _mm256_add_epi16(pending_, pairs);
+    if ((step + 1) % kCapacity == 0 || step + 1 == steps) {
+      sum_ = add_pair_products(sum_, Ints(pending_), broadcast(0x00010001));
+    }
+  }
+  Ints sum() const { return sum_; }
+
+ private:
+  Ints sum_;
+  __m256i pending_{};
+};
+
+}  // namespace khipu::cpu::KHIPU_ISA

@@ -1,0 +1,90 @@
+// The instructions of AVX-512 (F, BW, DQ, VL) with VNNI that plain vector operators do not reach. Read vectors.h first.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#ifdef KHIPU_EMULATE_AVX512
+#include "compute/cpu/simd/emulated_avx512.h"
+#else
+#include <immintrin.h>
+#endif
+
+namespace khipu::cpu::KHIPU_ISA {
+
+inline constexpr int kLanes = 16;
+using Floats = float __attribute__((vector_size(64)));
+using Ints = int32_t __attribute__((vector_size(64)));
+using Words = uint32_t __attribute__((vector_size(64)));
+using Bytes = uint8_t __attribute__((vector_size(64)));
+
+// Of 32 registers.
+inline constexpr int kAccumulators = 24;
+inline constexpr int kPanelTokens = 6;
+
+inline Floats broadcast(float value) { return Floats(_mm512_set1_ps(value)); }
+inline Ints broadcast(int32_t value) { return Ints(_mm512_set1_epi32(value)); }
+inline Floats fused(Floats a, Floats b, Floats c) { return Floats(_mm512_fmadd_ps(__m512(a), __m512(b), __m512(c))); }
+
+inline __m128i load128(const void* address) { return _mm_loadu_si128(static_cast<const __m128i*>(address)); }
+inline __m256i load256(const void* address) { return _mm256_loadu_si256(static_cast<const __m256i*>(address)); }
+
+inline Words widen_bytes(const void* address) { return Words(_mm512_cvtepu8_epi32(load128(address))); }
+inline Words widen_halves(const void* address) { return Words(_mm512_cvtepu16_epi32(load256(address))); }
+inline Floats load_f16(const void* address) { return Floats(_mm512_cvtph_ps(load256(address))); }
+inline Floats low_f16(Words words) { return Floats(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(words)))); }
+
+inline void store_low_bytes(void* address, Words words) {
+  _mm_storeu_si128(static_cast<__m128i*>(address), _mm512_cvtepi32_epi8(__m512i(words)));
+}
+inline void store_low_halves(void* address, Words words) {
+  _mm256_storeu_si256(static_cast<__m256i*>(address), _mm512_cvtepi32_epi16(__m512i(words)));
+}
+inline void store_f16(void* address, Floats values) {
+  _mm256_storeu_si256(static_cast<__m256i*>(address), _mm512_cvtps_ph(__m512(values), _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline Words load_table(const void* sixteen_bytes) { return Words(_mm512_broadcast_i32x4(load128(sixteen_bytes))); }
+inline Words look_up_bytes(Words table, Words indices) {
+  return Words(_mm512_shuffle_epi8(__m512i(table), __m512i(indices)));
+}
+inline Words gather(const void* words, Words indices) {
+  return Words(_mm512_i32gather_epi32(__m512i(indices), words, 4));
+}
+
+// sum + the two products of each lane's 16-bit halves.
+inline Ints add_pair_products(Ints sum, Ints left, Ints right) {
+  return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(left), __m512i(right)));
+}
+
+// Each 128 bits of the result come from a row, `stride` bytes after the one before.
+inline Words load_strided(const std::byte* first, size_t stride) {
+  __m512i rows = _mm512_castsi128_si512(load128(first));
+  rows = _mm512_inserti32x4(rows, load128(first + stride), 1);
+  rows = _mm512_inserti32x4(rows, load128(first + 2 * stride), 2);
+  return Words(_mm512_inserti32x4(rows, load128(first + 3 * stride), 3));
+}
+
+// Within each 128 bits: a0 b0 a1 b1, and a2 b2 a3 b3.
+inline Words zip_low(Words a, Words b) { return Words(_mm512_unpacklo_epi32(__m512i(a), __m512i(b))); }
+inline Words zip_high(Words a, Words b) { return Words(_mm512_unpackhi_epi32(__m512i(a), __m512i(b))); }
+
+// vpdpbusd wants unsigned weights, so signed ones are raised by 128.
+inline constexpr int kSignedOffset = 128;
+inline Words from_signed(Words weights) { return weights ^ 0x80808080U; }
+
+// Sums, in each lane, products of four weights of `Bits` bits and four signed activations.
+template <int Bits>
+class ByteDot {
+ public:
+  void start(Ints sum) { sum_ = sum; }
+  void add(Words weights, Ints activations, int /*step*/, int /*steps*/) {
+    sum_ = Ints(_mm512_dpbusd_epi32(__m512i(sum_), __m512i(weights), __m512i(activations)));
+  }
+  Ints sum() const { return sum_; }
+
+ private:
+  Ints sum_;
+};
+
+}  // namespace khipu::cpu::KHIPU_ISA

@@ -1,0 +1,149 @@
+// See twins/rows.cpp.
+#include "compute/cpu/simd/parts.h"
+#include "formats/blocks.h"
+
+namespace khipu::cpu::KHIPU_ISA {
+namespace {
+
+void add(const float* left, const float* right, float* result, int count) {
+  for_vectors(count, [=](int at, int lanes) {
+    store_first(result + at, load_first(left + at, lanes) + load_first(right + at, lanes), lanes);
+  });
+}
+
+void scale(const float* input, float factor, float* result, int count) {
+  for_vectors(count,
+              [=](int at, int lanes) { store_first(result + at, load_first(input + at, lanes) * factor, lanes); });
+}
+
+void add_scaled(const float* input, float factor, float* sum, int count) {
+  for_vectors(count, [=](int at, int lanes) {
+    store_first(sum + at, fused(load_first(input + at, lanes), broadcast(factor), load_first(sum + at, lanes)), lanes);
+  });
+}
+
+// The mean of terms, where step(partial sums, values) adds a term for each value.
+template <class Step>
+float mean_of(const float* input, int count, const Step& step) {
+  Floats partial[kParts] = {};
+  int at = 0;
+  for (; at + kSumLanes <= count; at += kSumLanes) {
+#pragma GCC unroll 4
+    for (int part = 0; part < kParts; ++part)
+      partial[part] = step(partial[part], load<Floats>(input + at + part * kLanes));
+  }
+#pragma GCC unroll 4
+  for (int part = 0; part < kParts; ++part, at += kLanes) {
+    if (at >= count) continue;
+    const int lanes = least(count - at, kLanes);
+    partial[part] = lane_numbers() < lanes ? step(partial[part], load_first(input + at, lanes)) : partial[part];
+  }
+  return sum_by_halves(partial) / static_cast<float>(count);
+}
+
+void norm(const Norm& norm, const float* input, float* result) {
+  const int count = static_cast<int>(norm.weight.size());
+  const float* weight = norm.weight.data();
+  const float* bias = norm.bias.empty() ? nullptr : norm.bias.data();
+  const float mean = norm.kind == Norm::Kind::kLayer ? mean_of(input, count, kPlus) : 0;
+  const float variance = mean_of(input, count, [=](Floats sum, Floats x) { return fused(x - mean, x - mean, sum); });
+  const float factor = 1 / __builtin_sqrtf(variance + norm.epsilon);
+  for_vectors(count, [=](int at, int lanes) {
+    const Floats scaled = (load_first(input + at, lanes) - mean) * factor * load_first(weight + at, lanes);
+    store_first(result + at, bias == nullptr ? scaled : scaled + load_first(bias + at, lanes), lanes);
+  });
+}
+
+void activate(Activation activation, const float* input, const float* factors, float* result, int count) {
+  for_vectors(count, [=](int at, int lanes) {
+    const Floats x = load_first(input + at, lanes);
+    const Floats gate =
+        activation == Activation::kSilu ? x : x * fused(x * x, broadcast(kGeluCubic), broadcast(kGeluLinear));
+    const Floats activated = x / (1 + exponential(-gate));
+    store_first(result + at, factors == nullptr ? activated : activated * load_first(factors + at, lanes), lanes);
+  });
+}
+
+template <size_t... Lane>
+Floats each_twice(Floats values, std::index_sequence<Lane...> /*lanes*/) {
+  return __builtin_shufflevector(values, values, (Lane / 2)...);
+}
+
+void rotate(Rope::Pairing pairing, const float* angles, int pairs, const float* input, float* result) {
+  if (pairing == Rope::Pairing::kHalves) {
+    return for_vectors(pairs, [=](int at, int lanes) {
+      const Floats cosine = load_first(angles + at, lanes);
+      const Floats sine = load_first(angles + pairs + at, lanes);
+      const Floats first = load_first(input + at, lanes);
+      const Floats second = load_first(input + pairs + at, lanes);
+      store_first(result + at, first * cosine - second * sine, lanes);
+      store_first(result + pairs + at, second * cosine + first * sine, lanes);
+    });
+  }
+  for_vectors(2 * pairs, [=](int at, int lanes) {
+    const auto per_channel = [=](const float* per_pair) {
+      return each_twice(load_first(per_pair + at / 2, lanes / 2), std::make_index_sequence<kLanes>());
+    };
+    const Floats x = load_first(input + at, lanes);
+    const Floats straight = x * per_channel(angles);
+    const Floats crossed = exchange_lanes<1>(x) * per_channel(angles + pairs);
+    store_first(result + at, (lane_numbers() & 1) == 0 ? straight - crossed : straight + crossed, lanes);
+  });
+}
+
+// Fills in the sums of the slice's first `count` quants.
+void sum_quants(ActivationSlice& slice, int count) {
+  for (int at = 0; at < count; at += sizeof(Words)) {
+    ByteDot<1> dot;
+    dot.start(Ints{});
+    dot.add(Words(broadcast(0x01010101)), load<Ints>(slice.quants + at), 0, 1);
+    const Ints by16 = across_lanes<2>(dot.sum(), kPlus);
+    const Ints by32 = by16 + exchange_lanes<4>(by16);
+#pragma GCC unroll 4
+    for (int lane = 0; lane < kLanes; lane += 4) {
+      slice.sums16[at / 16 + lane / 4] = static_cast<int16_t>(by16[lane]);
+      slice.offsets16[at / 16 + lane / 4] = -128 * by16[lane];
+      if (lane % 8 != 0) continue;
+      slice.sums32[at / 32 + lane / 8] = static_cast<int16_t>(by32[lane]);
+      slice.offsets32[at / 32 + lane / 8] = -128 * by32[lane];
+    }
+  }
+}
+
+template <int Span>
+void round_slice(const float* input, int count, ActivationSlice& slice) {
+  for (int start = 0; start < count; start += Span) {
+    Ints bits{};
+#pragma GCC unroll 4
+    for (int at = start; at < start + Span; at += kLanes) bits = kGreater(bits, load<Ints>(input + at) & 0x7fffffff);
+    const float magnitude = Floats(across_lanes(bits, kGreater))[0];
+    const float inverse = magnitude > kLeastMagnitude ? 127 / magnitude : 0;
+#pragma GCC unroll 4
+    for (int at = start; at < start + Span; at += kLanes) {
+      store_low_bytes(slice.quants + at, Words(load<Floats>(input + at) * inverse + kRoundingBias));
+    }
+    for (int at = start; at < start + Span; at += 32) slice.scales[at / 32] = magnitude / 127;
+  }
+  sum_quants(slice, count);
+}
+
+void round_activations(const float* input, int count, int span, ActivationSlice* slices, size_t slice_stride) {
+  for (int start = 0; start < count; start += kSliceColumns) {
+    ActivationSlice& slice = slices[start / kSliceColumns * slice_stride];
+    (span == 32 ? round_slice<32> : round_slice<256>)(input + start, least(count - start, kSliceColumns), slice);
+  }
+}
+
+void encode(TensorType type, const float* input, int count, std::byte* result) {
+  int at = 0;
+  if (type == TensorType::kF16) {
+    for (; at + kLanes <= count; at += kLanes) store_f16(result + 2 * at, load<Floats>(input + at));
+  }
+  if (at < count) quantize(type, {input + at, static_cast<size_t>(count - at)}, result + 2 * at);
+}
+
+}  // namespace
+
+RowKernels row_kernels() { return {add, scale, add_scaled, norm, activate, rotate, round_activations, encode}; }
+
+}  // namespace khipu::cpu::KHIPU_ISA

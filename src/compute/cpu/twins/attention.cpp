@@ -1,0 +1,66 @@
+// A running softmax that takes a page at a time. Each query rescales on its own, and never reads a row it cannot see.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "compute/cpu/twins/twins.h"
+#include "formats/blocks.h"
+
+namespace khipu::cpu::twins {
+namespace {
+
+void read_key(const Track& track, const std::byte* keys, int row, std::span<float> key, std::byte* scratch) {
+  const size_t size = row_bytes(track.key_type, track.key_width);
+  if (traits(track.key_type).quantised()) return dequantize(track.key_type, keys + row * size, key);
+  const int lane = row % kTileRows;
+  get_tile_row(track.key_type, track.key_width, keys + (row - lane) * size, lane, scratch);
+  dequantize(track.key_type, scratch, key);
+}
+
+void attend_query(const AttentionTask& task, int query) {
+  const Track& track = *task.track;
+  const QueryRange& range = task.ranges[query];
+  const std::span<float> key(task.scratch, track.key_width);
+  const std::span<float> value(task.scratch, track.value_width);
+  const std::span<float> sums(task.sums[query], track.value_width);
+  std::ranges::fill(sums, 0.0F);
+  std::array<float, kSumLanes> totals{};
+  float maximum = -std::numeric_limits<float>::infinity();
+
+  for (int page = task.first_page; page < task.end_page; ++page) {
+    const std::byte* keys = task.pages[page] + task.head_offset;
+    const int first = std::max(range.first - page * kPageRows, 0);
+    const int end = std::min(range.end - page * kPageRows, kPageRows);
+    std::array<float, kPageRows> scores{};
+    const float old_maximum = maximum;
+    for (int row = first; row < end; ++row) {
+      read_key(track, keys, row, key, reinterpret_cast<std::byte*>(task.scratch + track.key_width));
+      float product = 0;
+      for (int i = 0; i < track.key_width; ++i) product = std::fma(task.queries[query][i], key[i], product);
+      const auto distance = static_cast<float>(page * kPageRows + row - range.own_row);
+      scores[row] = std::fma(range.slope, distance, product * task.scale);
+      maximum = std::max(maximum, scores[row]);
+    }
+    if (maximum > old_maximum) {
+      const float factor = exponential(old_maximum - maximum);
+      for (float& total : totals) total *= factor;
+      for (float& sum : sums) sum *= factor;
+    }
+    for (int row = first; row < end; ++row) {
+      const float weight = exponential(scores[row] - maximum);
+      totals[row % kSumLanes] += weight;
+      dequantize(track.value_type, keys + track.head_key_bytes() + row * row_bytes(track.value_type, value.size()),
+                 value);
+      for (int i = 0; i < track.value_width; ++i) sums[i] = std::fma(weight, value[i], sums[i]);
+    }
+  }
+  task.parts[query] = {maximum, sum_by_halves(totals)};
+}
+
+}  // namespace
+
+void attend(const AttentionTask& task) {
+  for (int query = 0; query < task.count; ++query) attend_query(task, query);
+}
+
+}  // namespace khipu::cpu::twins

@@ -1,0 +1,22 @@
+// The definition of each kernel, one value at a time. Clarity is the only aim here.
+#pragma once
+
+#include <array>
+
+#include "compute/cpu/kernels.h"
+
+namespace khipu::cpu::twins {
+
+const Kernels& kernels();
+
+RowKernels row_kernels();
+void multiply(const MatmulTask& task);
+void attend(const AttentionTask& task);
+
+// Our own, so that it is the same on every system and in every lane.
+float exponential(float x);
+
+// The upper half is added to the lower until one is left.
+float sum_by_halves(std::array<float, kSumLanes> partial);
+
+}  // namespace khipu::cpu::twins

@@ -1,0 +1,79 @@
+#include "compute/cpu/weights.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "formats/blocks.h"
+
+namespace khipu::cpu {
+namespace {
+
+// How much is held twice at a time.
+constexpr size_t kRepackChunkBytes = 16 * kMiB;
+
+size_t tiled_bytes(const Matrix& matrix) {
+  return round_up(round_up<size_t>(matrix.rows, kTileRows) * matrix.row_bytes(), 64);
+}
+
+}  // namespace
+
+void Weights::read_row(int row, float* result, float* scratch) const {
+  const std::byte* bytes = matrix.row(row);
+  if (tiles != nullptr) {
+    const int lane = row % kTileRows;
+    auto* copy = reinterpret_cast<std::byte*>(scratch);
+    get_tile_row(matrix.type, matrix.columns, tiles + (row - lane) * matrix.row_bytes(), lane, copy);
+    bytes = copy;
+  }
+  dequantize(matrix.type, bytes, {result, static_cast<size_t>(matrix.columns)});
+}
+
+const Weights& WeightStore::add(const Matrix& matrix, Use use) {
+  Weights*& weights = by_matrix_[{matrix.data, matrix.type, matrix.rows, matrix.columns}];
+  if (weights == nullptr) weights = &all_.emplace_back(Weights{matrix});
+  weights->multiplied |= use == Use::kProduct;
+  return *weights;
+}
+
+bool WeightStore::reserve_tiles() {
+  size_t bytes = 0;
+  for (const Weights& weights : all_) bytes += weights.multiplied ? tiled_bytes(weights.matrix) : 0;
+  // Unlike the file's pages, tiles cannot be dropped under pressure, so they must leave room for everything else.
+  const uint64_t available = available_memory();
+  try {
+    if (bytes > available / 4 * 3) fail("they need {}, and {} is free", format_bytes(bytes), format_bytes(available));
+    tiles_ = Mapping::huge(bytes);
+    return true;
+  } catch (const Error& error) {
+    log_debug("the weights stay in the file: {}", error.what());
+    return false;
+  }
+}
+
+void WeightStore::repack(double share, Workers& workers) {
+  if (next_ == all_.size()) return;
+  if (workers.kernels.make_tile == nullptr || (next_ == 0 && !reserve_tiles())) next_ = all_.size();
+  const double goal = static_cast<double>(tiles_used_) + share * static_cast<double>(tiles_.size());
+  for (; next_ < all_.size() && static_cast<double>(tiles_used_) <= goal; ++next_) {
+    if (all_[next_].multiplied) repack(all_[next_], workers);
+  }
+}
+
+void WeightStore::repack(Weights& weights, Workers& workers) {
+  const Matrix& matrix = weights.matrix;
+  std::byte* tiles = tiles_.data() + tiles_used_;
+  const int chunk_rows = static_cast<int>(divide_up(kRepackChunkBytes, matrix.row_bytes() * kTileRows)) * kTileRows;
+  for (int first = 0; first < matrix.rows; first += std::min(chunk_rows, matrix.rows - first)) {
+    const Matrix chunk = matrix.slice_rows(first, std::min(chunk_rows, matrix.rows - first));
+    workers.for_rows(divide_up(chunk.rows, kTileRows), [&](int tile, int /*thread*/) {
+      const int row = tile * kTileRows;
+      workers.kernels.make_tile(chunk.slice_rows(row, std::min(kTileRows, chunk.rows - row)),
+                                tiles + (first + row) * matrix.row_bytes());
+    });
+    if (matrix.in_mapped_file) release_file_pages(chunk.bytes());
+  }
+  tiles_used_ += tiled_bytes(matrix);
+  weights.tiles = tiles;
+}
+
+}  // namespace khipu::cpu
