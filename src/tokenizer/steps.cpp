@@ -72,7 +72,7 @@ Step split_at_punctuation(Action action) { return {action, R"([\p{P}!-/:-@\[-`{-
 Steps bert_normalizer(const BertOptions& options) {
   Steps steps;
   if (options.clean) {
-    steps.push_back({Action::kReplace, R"([\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd\p{Cf}\p{Co}\x{10fffe}\x{10ffff}]+)"});
+    steps.push_back({Action::kReplace, R"([\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd\p{Cf}\p{Co}]+)"});
     steps.push_back({Action::kReplace, R"((?! )\s)", " "});
   }
   if (options.split_chinese) {

@@ -28,6 +28,8 @@ class WordPiece final : public WordEncoder {
     for (size_t shortest = kSpaceMark.size() + 1; !rest.empty(); shortest = 1) {
       Token token = kNoToken;
       size_t size = std::min(rest.size(), vocabulary_.longest_spelling());
+      // A mark in the text itself must not lead to the tokens that start words.
+      if (shortest == 1 && rest.starts_with(kSpaceMark)) size = kSpaceMark.size();
       while (size >= shortest && (token = vocabulary_.find_plain(rest.substr(0, size))) == kNoToken) --size;
       if (token == kNoToken) return false;
       tokens.push_back(token);
