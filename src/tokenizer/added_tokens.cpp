@@ -55,7 +55,7 @@ AddedTokens::AddedTokens(const Metadata& metadata, const Vocabulary& vocabulary)
       if (entry != entries_.end() && entry->token == token) (*entry).*flag = true;
     }
   }
-  if (metadata.get_or(keys::kInferStripping, true)) infer_stripping(metadata);
+  if (!metadata.get_or(keys::kExactTokens, false)) infer_stripping(metadata);
   std::stable_sort(entries_.begin(), entries_.end(),
                    [](const Entry& left, const Entry& right) { return left.spelling < right.spelling; });
 }

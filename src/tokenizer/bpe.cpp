@@ -1,5 +1,5 @@
 // Byte-pair encoding: a word starts as characters, and the best pair of neighbours is joined until none can be. Ties go
-// to the leftmost. A heap of pairs keeps this at n log n, however long the word.
+// to the leftmost. A queue of pairs keeps this at n log n, however long the word.
 #include <algorithm>
 #include <bit>
 #include <bitset>
@@ -46,6 +46,37 @@ class MergeTable {
   std::vector<Entry> entries_;
 };
 
+// Hands out the lowest key first. Popping a million keys from a heap misses the cache at every level, so the keys that
+// have gathered are sorted in one go whenever the last batch is used up.
+class PairQueue {
+ public:
+  bool empty() const { return next_ == batch_.size() && heap_.empty(); }
+
+  void push(uint64_t key) {
+    heap_.push_back(key);
+    std::push_heap(heap_.begin(), heap_.end(), std::greater());
+  }
+
+  uint64_t pop() {
+    if (next_ == batch_.size()) {
+      batch_.swap(heap_);
+      heap_.clear();
+      std::sort(batch_.begin(), batch_.end());
+      next_ = 0;
+    }
+    if (heap_.empty() || batch_[next_] < heap_.front()) return batch_[next_++];
+    std::pop_heap(heap_.begin(), heap_.end(), std::greater());
+    const uint64_t key = heap_.back();
+    heap_.pop_back();
+    return key;
+  }
+
+ private:
+  std::vector<uint64_t> batch_;
+  size_t next_ = 0;
+  std::vector<uint64_t> heap_;
+};
+
 // Higher scores give lower ranks.
 uint32_t rank_of_score(float score) {
   const auto bits = std::bit_cast<uint32_t>(score + 0.0F);  // makes -0 equal to 0
@@ -87,7 +118,7 @@ class Bpe final : public WordEncoder {
   };
   struct Work {
     std::vector<Symbol> symbols;  // the last one only marks the end
-    std::vector<uint64_t> heap;   // rank in the high half, symbol in the low
+    PairQueue pairs;  // rank in the high half, symbol in the low
     bool after_unknown = false;
   };
 
@@ -153,15 +184,11 @@ class Bpe final : public WordEncoder {
     const auto consider = [&](int32_t index) {
       Symbol& left = symbols[index];
       left.merge = left.next == end ? Merge() : find_merge(word, left, symbols);
-      if (left.merge.rank == kNoRank) return;
-      work.heap.push_back(uint64_t{left.merge.rank} << 32 | index);
-      std::push_heap(work.heap.begin(), work.heap.end(), std::greater());
+      if (left.merge.rank != kNoRank) work.pairs.push(uint64_t{left.merge.rank} << 32 | index);
     };
     for (int32_t index = 0; index < end; ++index) consider(index);
-    while (!work.heap.empty()) {
-      std::pop_heap(work.heap.begin(), work.heap.end(), std::greater());
-      const uint64_t best = work.heap.back();
-      work.heap.pop_back();
+    while (!work.pairs.empty()) {
+      const uint64_t best = work.pairs.pop();
       const auto index = static_cast<int32_t>(best);
       Symbol& left = symbols[index];
       if (left.merge.rank != best >> 32) continue;  // one of the two has changed since

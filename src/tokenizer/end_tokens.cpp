@@ -15,6 +15,7 @@ std::vector<Token> settle_end_tokens(const Metadata& metadata, Token eos, Vocabu
   std::vector<Token> tokens = vocabulary.token_list(metadata, tokenizer_keys::kEndTokens);
   const auto has = [&](std::string_view spelling) { return vocabulary.find(spelling) != kNoToken; };
   const bool html_tags = has("<|tool_response>");  // to Gemma 4, </s> is one
+  const bool exact = metadata.get_or(tokenizer_keys::kExactTokens, false);
   const auto add_spelled = [&](Spellings spellings) {
     for (const std::string_view spelling : spellings) {
       const Token token = vocabulary.find(spelling);
@@ -22,8 +23,9 @@ std::vector<Token> settle_end_tokens(const Metadata& metadata, Token eos, Vocabu
       tokens.push_back(token);
       if (spelling == "</s>" && html_tags) continue;
       // A normal token like Qwen's "</s>" is just text that merges were trained on.
-      const bool marker = vocabulary.type(token) == TokenType::kUserDefined || looks_like_control(spelling);
-      if ((marker || token == eos) && vocabulary.type(token) != TokenType::kUnused) vocabulary.make_control(token);
+      const bool marker = vocabulary.type(token) == TokenType::kUserDefined ||
+                          (!exact && (looks_like_control(spelling) || token == eos));
+      if (marker && vocabulary.type(token) != TokenType::kUnused) vocabulary.make_control(token);
     }
   };
   const auto add_role = [&](std::string_view role, Spellings otherwise = {}) {

@@ -100,7 +100,7 @@ ImportedTokens import_tokens(const TokenizerFiles& files, int64_t vocabulary_siz
     if (item["rstrip"].flag_or(false)) flagged[keys::kStripRight].push_back(id);
     if (item["single_word"].flag_or(false)) flagged[keys::kSingleWord].push_back(id);
   }
-  metadata.set(keys::kInferStripping, false);
+  metadata.set(keys::kExactTokens, true);
   for (const auto& [key, ids] : flagged) metadata.set(key, ids);
   return tokens;
 }
