@@ -18,3 +18,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   khipu_kernel_set(avx512 avx512.h -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   target_sources(khipu_compute PRIVATE $<TARGET_OBJECTS:kernels_avx2> $<TARGET_OBJECTS:kernels_avx512>)
 endif()
+
+if(TARGET compute_test AND TARGET kernels_avx2)
+  find_path(SIMDE_INCLUDE simde/x86/avx512.h REQUIRED)
+  # Optimising the emulation takes minutes, and the tests that run it take seconds.
+  khipu_kernel_set(emulated_avx512 avx512.h -O0 -Wno-psabi -DKHIPU_EMULATE_AVX512)
+  target_include_directories(kernels_emulated_avx512 SYSTEM PRIVATE ${SIMDE_INCLUDE})
+  set_target_properties(kernels_emulated_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(compute_test PRIVATE kernels_emulated_avx512)
+endif()

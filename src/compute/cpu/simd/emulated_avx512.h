@@ -4,6 +4,9 @@
 #include <immintrin.h>
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
+// SIMDe 0.7 uses this header in others without including it.
+#include <simde/x86/avx512/setzero.h>
+
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/dpbusd.h>
