@@ -87,6 +87,7 @@ def cases(name):
     return [line for line in (TEMPLATES / name).read_text().splitlines() if line]
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_constructs_match_the_reference():
     templates = cases("constructs.txt")
     assert [template for template in templates if reference(template, VARIABLES) is None] == []

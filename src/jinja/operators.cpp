@@ -51,7 +51,8 @@ double real_arithmetic(Operator operation, double left, double right) {
   if (operation == Operator::kPower) return std::pow(left, right);
   double remainder = std::fmod(left, right);
   if (remainder != 0 && (remainder < 0) != (right < 0)) remainder += right;
-  return operation == Operator::kModulo ? std::copysign(remainder, right) : std::round((left - remainder) / right);
+  return operation == Operator::kModulo ? std::copysign(remainder, right)
+                                        : std::copysign(std::round((left - remainder) / right), left / right);
 }
 
 Value arithmetic(Operator operation, const Value& left, const Value& right) {

@@ -1,0 +1,68 @@
+#include "engine/generator.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/error.h"
+#include "engine/reply_stream.h"
+#include "tokenizer/tokenizer.h"
+
+namespace khipu {
+
+Generator::Generator(Context& context, const Tokenizer& tokenizer)
+    : context_(context), tokenizer_(tokenizer), sequence_(context.new_sequence()) {}
+
+// The last token is always computed, for its logits.
+int Generator::keep_common_prefix(std::span<const Token> prompt) {
+  const auto& held = sequence_.tokens();
+  const auto difference = std::mismatch(prompt.begin(), prompt.end() - 1, held.begin(), held.end()).first;
+  sequence_.truncate(static_cast<int>(difference - prompt.begin()));
+  return sequence_.length();
+}
+
+Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const ReplyOptions& options) {
+  using Clock = std::chrono::steady_clock;
+  const auto capacity = static_cast<size_t>(context_.options().context_length);
+  if (prompt.empty()) fail("the prompt is empty");
+  if (prompt.size() > capacity) {
+    fail("the prompt ({} tokens) exceeds the available context size ({} tokens)", prompt.size(), capacity);
+  }
+  Reply reply{.reused_tokens = keep_common_prefix(prompt)};
+  std::vector<Token> tokens(prompt.begin(), prompt.end());
+  ReplyStream stream(options.stop_strings);
+  const auto show = [&](const std::string& text) {
+    reply.text += text;
+    if (!text.empty() && options.on_text) options.on_text(text);
+  };
+
+  const auto step = [&]() -> std::optional<Reply::End> {
+    const Feed feed{&sequence_, std::span(tokens).subspan(sequence_.length()),
+                    options.max_tokens == 0 ? Feed::Logits::kNone : Feed::Logits::kLast};
+    std::optional<Token> token;
+    const auto sample = [&](const LogitsRow& row) { token = sampler.sample(row.values, tokens); };
+    if (!context_.decode({&feed, 1}, sample, options.cancelled)) return Reply::End::kCancelled;
+    if (options.max_tokens == 0) return Reply::End::kTokenLimit;
+    if (!token) fail("no token can be chosen: each is banned, or the model's logits are not numbers");
+    ++reply.generated_tokens;
+    if (tokenizer_.ends_generation(*token)) return Reply::End::kEndToken;
+    tokens.push_back(*token);
+    show(stream.push(tokenizer_.piece(*token)));
+    if (stream.stopped_by()) return Reply::End::kStopString;
+    if (reply.generated_tokens == options.max_tokens) return Reply::End::kTokenLimit;
+    if (tokens.size() > capacity) return Reply::End::kContextFull;
+    return std::nullopt;
+  };
+
+  const Clock::time_point start = Clock::now();
+  const auto seconds = [&] { return std::chrono::duration<double>(Clock::now() - start).count(); };
+  std::optional<Reply::End> end = step();
+  reply.prompt_seconds = seconds();
+  reply.computed_tokens = sequence_.length() - reply.reused_tokens;
+  while (!end) end = step();
+  reply.generation_seconds = seconds() - reply.prompt_seconds;
+  reply.end = *end;
+  show(stream.finish());
+  return reply;
+}
+
+}  // namespace khipu
