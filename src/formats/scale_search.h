@@ -1,7 +1,8 @@
 // Finds the scale, and perhaps the offset, at which a type's levels best fit a group of values. Only for quantize.cpp.
 //
 // A search tries several ways to stretch the levels over the values. For each it rounds the values, and then solves by
-// least squares for the line that suits those roundings. NaN and infinity give meaningless codes, but no fault.
+// least squares for the line that suits those roundings. All values count alike: giving large ones more weight raised
+// the KL divergence of real models. NaN and infinity give meaningless codes, but no fault.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "base/bytes.h"
 #include "formats/codebooks.h"
@@ -24,8 +26,14 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline Floats all_lanes(float value) { return Floats{value, value, value, value}; }
 inline float sum_lanes(Floats four) { return (four[0] + four[1]) + (four[2] + four[3]); }
 // A NaN in `four` gives `bound`.
+#ifdef __SSE__
+// The same as below, for which GCC spends four instructions.
+inline Floats higher(Floats four, Floats bound) { return __builtin_ia32_maxps(four, bound); }
+inline Floats lower(Floats four, Floats bound) { return __builtin_ia32_minps(four, bound); }
+#else
 inline Floats higher(Floats four, Floats bound) { return four > bound ? four : bound; }
 inline Floats lower(Floats four, Floats bound) { return four < bound ? four : bound; }
+#endif
 inline Floats clamp_lanes(Floats four, float low, float high) {
   return lower(higher(four, all_lanes(low)), all_lanes(high));
 }
@@ -114,7 +122,10 @@ struct Iq4Levels {
   }
 };
 
-template <class Levels, int Size>
+// A quick search makes about a quarter of the attempts, for an error that is a few percent larger.
+enum class Effort { kQuick, kThorough };
+
+template <class Levels, int Size, Effort Search = Effort::kThorough>
 class Group {
  public:
   Group() = default;
@@ -127,11 +138,6 @@ class Group {
     }
     low_ = std::min({low[0], low[1], low[2], low[3]});
     high_ = std::max({high[0], high[1], high[2], high[3]});
-    const float inverse = reciprocal(std::max(-low_, high_));
-    for (int i = 0; i < kLanes; ++i) {
-      const Floats relative = values_[i] * inverse;
-      weights_[i] = 1 + kEmphasis * relative * relative;
-    }
   }
 
   Line search([[maybe_unused]] float highest_offset = kInfinity) const {
@@ -142,14 +148,14 @@ class Group {
     }
   }
 
-  // Weighted and squared, with each value at its nearest level.
+  // Squared, with each value at its nearest level.
   float error(Line line) const {
     const float inverse = reciprocal(line.scale);
     Floats total = {};
     for (int i = 0; i < kLanes; ++i) {
       const Floats shifted = values_[i] - line.offset;
       const Floats miss = shifted - line.scale * Levels::nearest(shifted * inverse);
-      total += weights_[i] * miss * miss;
+      total += miss * miss;
     }
     return sum_lanes(total);
   }
@@ -166,11 +172,7 @@ class Group {
   static constexpr int kLanes = Size / 4;
   using Lanes = std::array<Floats, kLanes>;
 
-  // An error in the group's largest value counts 1 + kEmphasis times as much as one near zero. Plain least squares
-  // would clip the outliers, which a model leans on most.
-  static constexpr float kEmphasis = 2;
-
-  // Weighted sums over the values, less the line's offset, and their nearest levels.
+  // Sums over the values, less the line's offset, and their nearest levels.
   struct Sums {
     float levels, squares, products;
   };
@@ -181,10 +183,9 @@ class Group {
     for (int i = 0; i < kLanes; ++i) {
       const Floats shifted = values_[i] - offset;
       const Floats level = Levels::nearest(shifted * inverse_scale);
-      const Floats weighted = weights_[i] * level;
-      levels += weighted;
-      squares += weighted * level;
-      products += weighted * shifted;
+      levels += level;
+      squares += level * level;
+      products += level * shifted;
     }
     return {sum_lanes(levels), sum_lanes(squares), sum_lanes(products)};
   }
@@ -199,11 +200,16 @@ class Group {
       const float scale = found.products / found.squares;
       best.offer({scale}, -scale * found.products);  // the error, less a constant
     };
-    // Fine levels have more to gain from a lucky fit than they lose by leaving the outermost ones unused.
-    constexpr int kInwardSteps = Levels::kBits == 4 ? 4 : Levels::kBits == 5 ? 8 : 16;
     constexpr float kStep = Levels::kOuterGap / 4;
-    for (int step = -3; step <= kInwardSteps; ++step) attempt(Levels::kLowest + step * kStep);
-    for (int step = -2; step <= 2; ++step) attempt(Levels::kHighest + step * kStep);
+    if constexpr (Search == Effort::kQuick) {
+      for (const int step : {0, -2, 2}) attempt(Levels::kLowest + step * kStep);
+      attempt(Levels::kHighest);
+    } else {
+      // Fine levels have more to gain from a lucky fit than they lose by leaving the outermost ones unused.
+      constexpr int kInwardSteps = Levels::kBits == 4 ? 4 : 16;
+      for (int step = -3; step <= kInwardSteps; ++step) attempt(Levels::kLowest + step * kStep);
+      for (int step = -2; step <= 2; ++step) attempt(Levels::kHighest + step * kStep);
+    }
     return best.choice;
   }
 
@@ -211,37 +217,36 @@ class Group {
     const float low = std::min(low_, highest_offset);
     const float gap = (high_ - low) / Levels::kHighest;
     if (gap == 0) return {0, low};
-    Floats weights = {};
-    Floats values = {};
-    for (int i = 0; i < kLanes; ++i) {
-      weights += weights_[i];
-      values += weights_[i] * (values_[i] - low);
-    }
-    const float weight = sum_lanes(weights);
-    const float mean = low + sum_lanes(values) / weight;
+    Floats total = {};
+    for (const Floats four : values_) total += four - low;
+    const float mean = low + sum_lanes(total) / Size;
 
     Best<Line> best{{gap, low}};
     const auto attempt = [&](Line line) {
       const Sums found = sums(1 / line.scale, line.offset);
-      const float mean_level = found.levels / weight;
+      const float mean_level = found.levels / Size;
       const float covariance = found.products - found.levels * (mean - line.offset);
       const float variance = found.squares - found.levels * mean_level;
       if (variance < 0.25F) return;  // all on one level, but for rounding errors
-      const float scale = covariance / variance;
-      const float offset = mean - scale * mean_level;
-      if (offset <= highest_offset) best.offer({scale, offset}, -scale * covariance);  // the error, less a constant
+      const float free_scale = covariance / variance;
+      const float free_offset = mean - free_scale * mean_level;
+      const float offset = std::min(free_offset, highest_offset);
+      const float shift = free_offset - offset;
+      const float scale = free_scale + shift * found.levels / found.squares;
+      const float cost_of_shift = shift * shift * Size * variance / found.squares;
+      best.offer({scale, offset}, cost_of_shift - free_scale * covariance);  // the error, less a constant
     };
     // Each end of the range moves in or out by a part of a gap.
-    constexpr std::array kInsets = {-0.3F, 0.0F, 0.3F, 0.6F};
-    for (const float below : kInsets) {
-      for (const float above : kInsets) attempt({gap * (1 - (below + above) / Levels::kHighest), low + below * gap});
+    constexpr std::array kInsets = {0.0F, 0.3F, -0.3F, 0.6F};
+    const auto insets = std::span(kInsets).first(Search == Effort::kQuick ? 2 : 4);
+    for (const float below : insets) {
+      for (const float above : insets) attempt({gap * (1 - (below + above) / Levels::kHighest), low + below * gap});
     }
-    attempt(best.choice);
+    if (Search == Effort::kThorough) attempt(best.choice);
     return best.choice;
   }
 
   Lanes values_;
-  Lanes weights_;
   float low_;
   float high_;
 };
