@@ -1,6 +1,7 @@
-// The input is tried as a file, as the header of a file with some data, and as an index.
+// The input is tried as a file. What follows its length is also tried as a header of the right length, and as an index.
 #include <cstdlib>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "formats/safetensors.h"
 
@@ -27,9 +28,11 @@ void read_index(std::string_view text) try {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   khipu::read_tensors(input);
-  const uint64_t length = size;
-  khipu::read_tensors(
-      std::string(reinterpret_cast<const char*>(&length), sizeof length).append(input).append(256, 'x'));
-  khipu::read_index(input);
+  if (size < sizeof(uint64_t)) return 0;
+  const std::string_view header = input.substr(sizeof(uint64_t));
+  std::string file = std::string(input).append(256, 'x');
+  khipu::store_unaligned<uint64_t>(file.data(), header.size());
+  khipu::read_tensors(file);
+  khipu::read_index(header);
   return 0;
 }

@@ -1,0 +1,49 @@
+"""GGUF files made and edited with the `gguf` package, which is the oracle for the format."""
+
+from dataclasses import dataclass, field
+
+import gguf
+import numpy as np
+
+Type = gguf.GGMLQuantizationType
+
+
+@dataclass
+class GgufFile:
+    """Whole numbers are saved as u32, or as i32 in arrays. A tensor named in `types` holds that type's raw blocks."""
+
+    keys: dict
+    tensors: dict
+    types: dict = field(default_factory=dict)
+
+    @staticmethod
+    def read(path):
+        file = gguf.GGUFReader(path)
+        return GgufFile(
+            {name: key.contents() for name, key in file.fields.items() if not name.startswith("GGUF.")},
+            {tensor.name: np.array(tensor.data) for tensor in file.tensors},
+            {tensor.name: tensor.tensor_type for tensor in file.tensors if tensor.data.dtype == np.uint8},
+        )
+
+    def type_of(self, name):
+        return self.types.get(name) or {"float32": Type.F32, "float16": Type.F16}[self.tensors[name].dtype.name]
+
+    def floats(self, name):
+        return gguf.dequantize(self.tensors[name], self.type_of(name))
+
+    def save(self, path, alignment=None, **options):
+        """Returns the path to give to -m. `options` go to gguf.GGUFWriter."""
+        writer = gguf.GGUFWriter(path, self.keys["general.architecture"], **options)
+        if alignment:
+            writer.add_custom_alignment(alignment)
+        for name, value in self.keys.items():
+            if name != "general.architecture":
+                kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+                writer.add_key_value(name, value, kind)
+        for name, tensor in self.tensors.items():
+            writer.add_tensor(name, np.ascontiguousarray(tensor), raw_dtype=self.types.get(name))
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return writer.format_shard_names(path)[0]
