@@ -10,6 +10,11 @@ khipu_floor(cli LEVEL 6 ON ${lower_floors} EXCLUDE "/main\\.cpp$")
 target_link_libraries(khipu_cli PRIVATE CLI11::CLI11)
 # Optimising CLI11 takes far longer than any command line takes to parse.
 set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(KHIPU_LINE_EDITING)
+  pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
+  target_link_libraries(khipu_cli PRIVATE PkgConfig::libedit)
+  set_source_files_properties(line_editor.cpp PROPERTIES COMPILE_DEFINITIONS KHIPU_LINE_EDITING)
+endif()
 
 add_executable(khipu main.cpp)
 target_link_libraries(khipu PRIVATE khipu_cli)

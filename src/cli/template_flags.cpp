@@ -1,0 +1,37 @@
+#include "cli/template_flags.h"
+
+#include "chat/prompt.h"
+#include "cli/text_file.h"
+#include "jinja/json.h"
+
+namespace khipu {
+
+void add_template_flags(Flags& flags, TemplateChoice& choice) {
+  using jinja::Value;
+  flags.group("Chat template");
+  flags.add_setter(
+      {"--chat-template", "TEXT", "Jinja text, or the name chatml", "LLAMA_ARG_CHAT_TEMPLATE", "the model's"},
+      [&choice](const std::string& text) {
+        choice.replacement = {"--chat-template", template_text(text)};
+      });
+  flags.add_setter({"--chat-template-file", "FILE", "the same, from a file", "LLAMA_ARG_CHAT_TEMPLATE_FILE"},
+                   [&choice](const std::string& path) {
+                     // Jinja drops one last newline itself, and a second one counts.
+                     choice.replacement = {path, template_text(read_text(path)) + "\n"};
+                   });
+  flags.add_setter(
+      {"--chat-template-kwargs", "JSON", "an object of variables for the template", "LLAMA_ARG_CHAT_TEMPLATE_KWARGS"},
+      [&choice](const std::string& text) {
+        const Value given = from_json(text, jinja::Origin::kTemplate, "the value");
+        for (const auto& [name, value] : given.entries()) set_entry(choice.variables, name, value);
+      });
+  flags.add_setter({"-rea,--reasoning", "on|off|auto", "sets the template's enable_thinking", "LLAMA_ARG_REASONING",
+                    "auto, which is on"},
+                   [&choice](const std::string& text) {
+                     if (text == "auto") return;
+                     set_entry(choice.variables, Value::string("enable_thinking"),
+                               Value::boolean(parse_as<bool>(text)));
+                   });
+}
+
+}  // namespace khipu

@@ -1,0 +1,14 @@
+// Text as people save it.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace khipu {
+
+// Without a byte order mark or carriage returns before line feeds, and, as in llama.cpp, without its last line feed.
+std::string clean_text(std::string_view saved);
+std::string read_text(const std::filesystem::path& path);
+
+}  // namespace khipu
