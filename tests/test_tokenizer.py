@@ -31,6 +31,7 @@ def mixture(seed, count, extra=()):
 
 
 TEXT = mixture(0, 4000) + " 1234567x 12345²1234 1234_ " + " " * 600 + "end  "
+RULE_TEXT = TEXT + " Orphan."
 
 
 def train(model, trainer, normalizer=None, pre_tokenizer=None, text=TEXT):
@@ -130,27 +131,21 @@ def test_every_rule_of_the_table_has_a_reference():
     assert sorted(" ".join(listed).replace('"', "").split()) == sorted(RULES)
 
 
+def test_the_text_tells_all_rules_apart():
+    rules = [rule for rule in GROUPS.values() if rule.byte_level]
+    results = {(rule.adds_bos, *rule.apply_to(bpe()).encode(RULE_TEXT).ids) for rule in rules}
+    assert len(results) == len(rules)
+
+
 @pytest.mark.parametrize("name", RULES)
 def test_named_rule(khipu, file_with_rule, name):
     model, reference = file_with_rule(name)
-    text = TEXT + " Orphan."
+    text = RULE_TEXT
     if name == "mmbert":  # its newlines are added tokens, which this vocabulary lacks
         text = text.replace("\n", "")
     elif RULES[name] is RULES["gemma4"]:  # it looks up a run of newlines whole
         text = re.sub("\n{3,}", "\n", text)
     assert ids(khipu, model, text) == [1] * RULES[name].adds_bos + reference.encode(text).ids
-
-
-@pytest.mark.parametrize("name", [names.split()[0] for names, rule in GROUPS.items() if rule.byte_level])
-def test_long_runs_are_split_and_nothing_is_lost(khipu, file_with_rule, name):
-    """Quadratic time or a stack per character would end in an error or the fixture's timeout."""
-    model, _ = file_with_rule(name)
-    text = "".join(run * (40_000 // len(run)) for run in [" ", "1", "a", "\n", "A", "中", "a ", "9"]).encode() + b"x"
-    alphabet = {letter: byte for byte, letter in gguf.vocab.bytes_to_unicode().items()}
-    tokens = bpe_keys()["tokens"]
-    assert "".join(tokens[i] for i in ids(khipu, model, text, "--no-bos")).translate(
-        {ord(letter): byte for letter, byte in alphabet.items()}
-    ).encode("latin-1") == text
 
 
 def split(pattern, behavior, invert=False):

@@ -26,6 +26,7 @@ class MergeTable {
 
   void set(Token left, Token right, Merge merge) { entries_[place(left, right)] = {left, right, merge}; }
   Merge get(Token left, Token right) const { return entries_[place(left, right)].merge; }
+  void prefetch(Token left, Token right) const { __builtin_prefetch(&entries_[home(left, right)]); }
 
  private:
   struct Entry {
@@ -34,9 +35,13 @@ class MergeTable {
     Merge merge;
   };
 
-  size_t place(Token left, Token right) const {
+  size_t home(Token left, Token right) const {
     const uint64_t pair = uint64_t{static_cast<uint32_t>(left)} << 23 ^ static_cast<uint32_t>(right);
-    size_t at = (pair * 0x9e3779b97f4a7c15 >> 32) * entries_.size() >> 32;
+    return (pair * 0x9e3779b97f4a7c15 >> 32) * entries_.size() >> 32;
+  }
+
+  size_t place(Token left, Token right) const {
+    size_t at = home(left, right);
     while (entries_[at].left != kNoToken && (entries_[at].left != left || entries_[at].right != right)) {
       if (++at == entries_.size()) at = 0;
     }
@@ -125,18 +130,28 @@ class Bpe final : public WordEncoder {
   void read_merges(const Metadata& metadata, std::string_view key) {
     const auto merges = metadata.get_array<std::string_view>(key);
     merges_ = MergeTable(merges.size());
-    std::string joined;
-    for (uint32_t rank = 0; rank < merges.size(); ++rank) {
-      const std::string_view merge = merges[rank];
-      const size_t space = merge.find(' ', 1);
-      if (space == std::string_view::npos) {
-        fail("{}: {}: entry {} is '{}', expected two tokens and a space; the file is damaged, so convert it again",
-             metadata.source(), key, rank, printable(merge));
+    constexpr size_t kBatch = 32;
+    std::array<std::string, kBatch> joined;
+    std::vector<std::string_view> spellings;  // left, right and joined, for each merge of the batch
+    std::vector<Token> tokens;
+    for (size_t first = 0; first < merges.size(); first += kBatch) {
+      spellings.clear();
+      for (size_t rank = first; rank < std::min(first + kBatch, merges.size()); ++rank) {
+        const size_t space = merges[rank].find(' ', 1);
+        if (space == std::string_view::npos) {
+          fail("{}: {}: entry {} is '{}', expected two tokens and a space; the file is damaged, so convert it again",
+               metadata.source(), key, rank, printable(merges[rank]));
+        }
+        spellings.push_back(merges[rank].substr(0, space));
+        spellings.push_back(merges[rank].substr(space + 1));
+        spellings.emplace_back(joined[rank - first].assign(merges[rank]).erase(space, 1));
       }
-      const Token left = vocabulary_.find(merge.substr(0, space));
-      const Token right = vocabulary_.find(merge.substr(space + 1));
-      const Token result = vocabulary_.find_plain(joined.assign(merge, 0, space).append(merge, space + 1));
-      if (left != kNoToken && right != kNoToken && result != kNoToken) merges_.set(left, right, {rank, result});
+      vocabulary_.find_each(spellings, tokens);
+      for (size_t i = 0; i < tokens.size(); i += 3) merges_.prefetch(tokens[i], tokens[i + 1]);
+      for (size_t i = 0; i < tokens.size(); i += 3) {
+        if (std::min({tokens[i], tokens[i + 1], tokens[i + 2]}) == kNoToken || !vocabulary_.is_plain(tokens[i + 2])) continue;
+        merges_.set(tokens[i], tokens[i + 1], {static_cast<uint32_t>(first + i / 3), tokens[i + 2]});
+      }
     }
   }
 

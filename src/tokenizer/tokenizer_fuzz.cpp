@@ -1,5 +1,5 @@
 // An input that starts with '{' is a checkpoint: tokenizer.json, tokenizer_config.json, config.json and a text,
-// separated by form feeds. Any other input is cut into metadata and a text. tests/fixtures/tokenizer_seeds has examples.
+// separated by form feeds. Any other input is cut into metadata and a text. Seeds: tests/fixtures/tokenizer_seeds.
 #include <fuzzer/FuzzedDataProvider.h>
 #include <unistd.h>
 

@@ -102,6 +102,21 @@ TEST(Tokenizer, AnyBytesComeBack) {
   }
 }
 
+// As published, the patterns of all but the first would take hours on these, or a stack frame for each character.
+TEST(Tokenizer, AMegabyteOfOneThing) {
+  for (const auto& [pre, unit] : {std::pair("gpt-4o", "中"), std::pair("deepseek-llm", " "), std::pair("tiny_aya", "1"),
+                                  std::pair("superbpe", "1"), std::pair("afmoe", "1"), std::pair("exaone-moe", "a "),
+                                  std::pair("raon", "a "), std::pair("k2-horizon", "a")}) {
+    const Tokenizer tokenizer(byte_level({{"aa", kNormal}, {"aaaa", kNormal}}, {"a a", "aa aa"}, pre));
+    std::string text;
+    while (text.size() < 1 << 20) text += unit;
+    text += "x";
+    const std::vector<Token> tokens = tokenizer.encode(text);
+    EXPECT_TRUE(tokenizer.detokenize(tokens) == text) << pre;
+    EXPECT_EQ(tokens.size(), text.starts_with("aa") ? text.size() / 4 + 1 : text.size()) << pre;
+  }
+}
+
 TEST(Tokenizer, Pieces) {
   const Tokenizer tokenizer(byte_level({{"Ġa", kNormal}, {"<c>", kControl}, {"é", kUserDefined}, {"[PAD]", kUnused}}));
   EXPECT_EQ(tokenizer.piece(256), " a");

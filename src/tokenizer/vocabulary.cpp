@@ -121,6 +121,21 @@ Token Vocabulary::find(std::string_view spelling) const {
   return static_cast<Token>(slots_[slot_of(spelling, hash_of(spelling))] & kTokenMask) - 1;
 }
 
+void Vocabulary::find_each(std::span<const std::string_view> spellings, std::vector<Token>& tokens) const {
+  // Each pass fetches what the next reads: the slot, where its token is spelled, and the spelling.
+  tokens.clear();
+  for (const std::string_view text : spellings) {
+    tokens.push_back(hash_of(text) & (slots_.size() - 1));
+    __builtin_prefetch(&slots_[tokens.back()]);
+  }
+  for (Token& token : tokens) {
+    token = std::max<Token>(slots_[token] & kTokenMask, 1) - 1;
+    __builtin_prefetch(&spellings_.ends[token]);
+  }
+  for (const Token token : tokens) __builtin_prefetch(spelling(token).data());
+  for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = find(spellings[i]);
+}
+
 Token Vocabulary::checked(const Metadata& metadata, std::string_view key, int64_t id) const {
   if (id >= 0 && id < size()) return id;
   fail("{}: {} names token {}, but the vocabulary has {}; convert the model again, or correct it with --override-kv",

@@ -33,6 +33,8 @@ class Vocabulary {
 
   // Each of these gives kNoToken when there is none.
   Token find(std::string_view spelling) const;
+  // find() for each, but faster: their cache misses overlap. A few dozen at a time is best.
+  void find_each(std::span<const std::string_view> spellings, std::vector<Token>& tokens) const;
   // Only a token that ordinary text may become, so that no merge can forge a control token.
   Token find_plain(std::string_view spelling) const {
     const Token token = find(spelling);
