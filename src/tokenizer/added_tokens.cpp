@@ -46,9 +46,9 @@ AddedTokens::AddedTokens(const Metadata& metadata, const Vocabulary& vocabulary)
     entries_.push_back({spelling, token, control, !vocabulary.is_plain(token)});
     first_bytes_[static_cast<uint8_t>(spelling[0])] = true;
   }
-  for (const auto& [key, flag] : {std::pair(keys::kStripLeft, &Entry::strips_left),
-                                  std::pair(keys::kStripRight, &Entry::strips_right),
-                                  std::pair(keys::kSingleWord, &Entry::single_word)}) {
+  for (const auto& [key, flag] :
+       {std::pair(keys::kStripLeft, &Entry::strips_left), std::pair(keys::kStripRight, &Entry::strips_right),
+        std::pair(keys::kSingleWord, &Entry::single_word)}) {
     for (const Token token : vocabulary.token_list(metadata, key)) {
       const auto entry = std::partition_point(entries_.begin(), entries_.end(),
                                               [=](const Entry& other) { return other.token < token; });
@@ -99,7 +99,8 @@ const AddedTokens::Entry* AddedTokens::longest_at(std::string_view text, size_t 
 std::vector<AddedTokens::Match> AddedTokens::find_all(std::string_view text, const EncodeOptions& options) const {
   std::vector<TextRange> user_text(options.user_text.begin(), options.user_text.end());
   std::erase_if(user_text, [](TextRange range) { return range.begin >= range.end; });
-  std::sort(user_text.begin(), user_text.end(), [](TextRange left, TextRange right) { return left.begin < right.begin; });
+  std::sort(user_text.begin(), user_text.end(),
+            [](TextRange left, TextRange right) { return left.begin < right.begin; });
   auto next_range = user_text.begin();
 
   std::vector<Match> matches;

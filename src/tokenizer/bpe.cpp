@@ -123,7 +123,7 @@ class Bpe final : public WordEncoder {
   };
   struct Work {
     std::vector<Symbol> symbols;  // the last one only marks the end
-    PairQueue pairs;  // rank in the high half, symbol in the low
+    PairQueue pairs;              // rank in the high half, symbol in the low
     bool after_unknown = false;
   };
 
@@ -149,7 +149,8 @@ class Bpe final : public WordEncoder {
       vocabulary_.find_each(spellings, tokens);
       for (size_t i = 0; i < tokens.size(); i += 3) merges_.prefetch(tokens[i], tokens[i + 1]);
       for (size_t i = 0; i < tokens.size(); i += 3) {
-        if (std::min({tokens[i], tokens[i + 1], tokens[i + 2]}) == kNoToken || !vocabulary_.is_plain(tokens[i + 2])) continue;
+        if (std::min({tokens[i], tokens[i + 1], tokens[i + 2]}) == kNoToken || !vocabulary_.is_plain(tokens[i + 2]))
+          continue;
         merges_.set(tokens[i], tokens[i + 1], {static_cast<uint32_t>(first + i / 3), tokens[i + 2]});
       }
     }
@@ -231,7 +232,8 @@ class Bpe final : public WordEncoder {
       if (known) {
         tokens.push_back(symbol.token);
       } else {
-        known = vocabulary_.append_bytes(word.substr(symbol.begin, work.symbols[symbol.next].begin - symbol.begin), tokens);
+        known =
+            vocabulary_.append_bytes(word.substr(symbol.begin, work.symbols[symbol.next].begin - symbol.begin), tokens);
       }
       // A run of unknown characters is one token.
       if (!known && !work.after_unknown && vocabulary_.unknown() != kNoToken) tokens.push_back(vocabulary_.unknown());

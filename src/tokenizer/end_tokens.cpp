@@ -33,7 +33,8 @@ std::vector<Token> settle_end_tokens(const Metadata& metadata, Token eos, Vocabu
     token == kNoToken ? add_spelled(otherwise) : tokens.push_back(token);
   };
   tokens.push_back(eos);
-  add_spelled({"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<|return|>", "<|call|>", "<|calls|>", "<|flush|>"});
+  add_spelled(
+      {"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<|return|>", "<|call|>", "<|calls|>", "<|flush|>"});
   add_spelled({"<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>", "<end_of_turn>", "<end_of_utterance>"});
   add_spelled({"</s>", "<EOT>", "_<EOT>", "[EOT]", "[EOS]", "<eos>", "<turn|>", "<|tool_response>", "[e~["});
   add_role("eot");

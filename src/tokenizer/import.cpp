@@ -149,7 +149,8 @@ void set_tokens(const JsonItem& model, const ImportedTokens& tokens, Metadata& m
 void add_differences(const JsonItem& model, const Steps& steps, Metadata& metadata) {
   const Scheme implied = read_scheme(metadata);
   if (!same_steps(steps, implied.steps)) metadata.set(keys::kSteps, steps_to_strings(steps));
-  if (model["ignore_merges"].flag_or(false) != implied.whole_words) metadata.set(keys::kWholeWords, !implied.whole_words);
+  if (model["ignore_merges"].flag_or(false) != implied.whole_words)
+    metadata.set(keys::kWholeWords, !implied.whole_words);
   for (const auto& [role, id] : {std::pair("bos", implied.default_bos), std::pair("eos", implied.default_eos),
                                  std::pair("unknown", implied.default_unknown)}) {
     if (id != kNoToken && !metadata.has(keys::token_id(role))) metadata.set(keys::token_id(role), uint32_t{UINT32_MAX});
@@ -158,7 +159,8 @@ void add_differences(const JsonItem& model, const Steps& steps, Metadata& metada
 
 }  // namespace
 
-void import_tokenizer(const std::filesystem::path& checkpoint, std::optional<int64_t> vocabulary_size, Metadata& metadata) {
+void import_tokenizer(const std::filesystem::path& checkpoint, std::optional<int64_t> vocabulary_size,
+                      Metadata& metadata) {
   const std::filesystem::path path = checkpoint / "tokenizer.json";
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     fail("{} is missing; transformers writes it with AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",

@@ -60,9 +60,9 @@ void add_normalizer(const JsonItem& item, ImportedSteps& imported) {
   if (!item) return;
   Steps& steps = imported.steps;
   const std::string_view type = item["type"].text();
-  for (const auto& [name, action] : {std::pair("NFC", kNfc), std::pair("NFD", kNfd), std::pair("NFKC", kNfkc),
-                                     std::pair("NFKD", kNfkd), std::pair("Lowercase", kLowercase),
-                                     std::pair("ByteLevel", kByteLevel)}) {
+  for (const auto& [name, action] :
+       {std::pair("NFC", kNfc), std::pair("NFD", kNfd), std::pair("NFKC", kNfkc), std::pair("NFKD", kNfkd),
+        std::pair("Lowercase", kLowercase), std::pair("ByteLevel", kByteLevel)}) {
     if (type == name) return steps.push_back({action});
   }
   if (type == "Sequence") {
@@ -115,8 +115,8 @@ void add_pre_tokenizer(const JsonItem& item, Steps& steps) {
   } else if (type == "Split") {
     const Step step = {read_behavior(item["behavior"], item["invert"].flag_or(false)), read_pattern(item["pattern"])};
     // Gemma splits at spaces, having just replaced them all.
-    const bool idle = step.pattern == " " && step.action != kKeep && !steps.empty() &&
-                      same_steps({steps.back()}, {mark_spaces()});
+    const bool idle =
+        step.pattern == " " && step.action != kKeep && !steps.empty() && same_steps({steps.back()}, {mark_spaces()});
     if (!idle) steps.push_back(step);
   } else if (type == "Digits") {
     steps.push_back({kIsolate, item["individual_digits"].flag_or(false) ? R"(\p{N})" : R"(\p{N}+)"});

@@ -52,7 +52,8 @@ void import_chat_templates(const fs::path& checkpoint, const JsonItem& settings,
       metadata.set("tokenizer.chat_template", text);
     } else if (!name.empty()) {
       std::string& key = names.emplace_back(name);
-      std::replace_if(key.begin(), key.end(), [](uint8_t letter) { return std::isalnum(letter) == 0; }, '_');
+      std::replace_if(
+          key.begin(), key.end(), [](uint8_t letter) { return std::isalnum(letter) == 0; }, '_');
       metadata.set("tokenizer.chat_template." + key, text);
     }
   }

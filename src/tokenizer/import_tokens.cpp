@@ -43,7 +43,8 @@ void read_model_tokens(const JsonItem& model, ImportedTokens& tokens) {
 // The settings repeat tokenizer.json's list, and win where they differ.
 std::map<int64_t, JsonItem> list_added_tokens(const TokenizerFiles& files) {
   std::map<int64_t, JsonItem> added;
-  for (const JsonItem& item : files.tokenizer["added_tokens"].list()) added.insert_or_assign(item["id"].integer(), item);
+  for (const JsonItem& item : files.tokenizer["added_tokens"].list())
+    added.insert_or_assign(item["id"].integer(), item);
   files.settings["added_tokens_decoder"].for_each_member([&](std::string_view key, const JsonItem& item) {
     int64_t id = 0;
     const auto result = std::from_chars(key.data(), key.data() + key.size(), id);
@@ -91,7 +92,8 @@ ImportedTokens import_tokens(const TokenizerFiles& files, int64_t vocabulary_siz
       continue;
     }
     // Gemma lists its runs of U+2581 again. Text has spaces there, which reach these tokens by merges.
-    if (tokens.spellings[id] == spelling && spelling.starts_with(kSpaceMark) && !item["special"].flag_or(false)) continue;
+    if (tokens.spellings[id] == spelling && spelling.starts_with(kSpaceMark) && !item["special"].flag_or(false))
+      continue;
     const bool control = item["special"].flag_or(false) || looks_like_control(spelling);
     tokens.spellings[id] = spelling;
     tokens.types[id] = control ? TokenType::kControl : TokenType::kUserDefined;

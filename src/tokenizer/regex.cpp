@@ -186,7 +186,8 @@ std::optional<TextRange> Regex::find(std::string_view text, size_t from, Scratch
   int status = match(0);
   if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = match(PCRE2_NO_JIT);  // the interpreter backtracks on the heap
   if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
-  if (status < 0) fail("the tokenizer's pattern '{}' cannot split this text: {}", printable(pattern_), error_text(status));
+  if (status < 0)
+    fail("the tokenizer's pattern '{}' cannot split this text: {}", printable(pattern_), error_text(status));
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match_data);
   return TextRange{bounds[0], bounds[1]};
 }

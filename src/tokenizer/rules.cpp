@@ -13,7 +13,8 @@ using enum Action;
 
 std::string any_of(std::initializer_list<std::string_view> alternatives) {
   std::string pattern;
-  for (const std::string_view alternative : alternatives) pattern.append(pattern.empty() ? "" : "|").append(alternative);
+  for (const std::string_view alternative : alternatives)
+    pattern.append(pattern.empty() ? "" : "|").append(alternative);
   return pattern;
 }
 
@@ -77,8 +78,7 @@ constexpr Twins kBeforeThousands = {R"((?=(\d{3})+(?!\d)))",
                                     R"(\G(?<=\d)\d{3}|(?<!\d)\d{0,2}\K\d{3}(?=(?:\d{3})*+(?!\d)))"};
 constexpr Twins kTrailingSpaces = {R"(\s+$)", R"((?:\G|(?<!\s))\s+$)"};
 // Within a run of spaces, an earlier try has shown that no newline follows.
-constexpr Twins kNewlinesThenSpaceBlocks = {R"(\s*[\r\n]+|\s{512}(?!\S))",
-                                            R"((?<![^\S\r\n])\s*[\r\n]+|\s{512}(?!\S))"};
+constexpr Twins kNewlinesThenSpaceBlocks = {R"(\s*[\r\n]+|\s{512}(?!\S))", R"((?<![^\S\r\n])\s*[\r\n]+|\s{512}(?!\S))"};
 // A repeated group takes stack for each repeat, unless it is possessive.
 constexpr Twins kPhrase = {R"((?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+)", R"(\p{L}[\p{L}\p{M}]*+(?: \p{L}[\p{L}\p{M}]*+)*+)"};
 constexpr Twins kJoinedLetters = {R"((?:\p{L}|\p{M}|\u200C|\u200D)+)", R"([\p{L}\p{M}\u200C\u200D]+)"};
@@ -107,9 +107,8 @@ std::vector<Rule> make_rules() {
   const std::string tekken = any_of({cased_words(false), kDigit, kSymbolsAndSlashes, ending});
   const std::string deepseek3 = any_of({kDeepSeekWords, kDeepSeekSymbols, ending});
   // Kimi's letters leave out Han. PCRE2 cannot intersect classes, so these list the categories that are not wanted.
-  const std::string kimi_words =
-      cased_words(true, R"([^\p{Ll}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Han}])",  //
-                  R"([^\p{Lu}\p{Lt}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Han}])");
+  const std::string kimi_words = cased_words(true, R"([^\p{Ll}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Han}])",  //
+                                             R"([^\p{Lu}\p{Lt}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Han}])");
   const std::string raon_letters = R"((?:(?![\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff])\p{L}\p{M}*+)++)";
   const std::string mark(kSpaceMark);
   const Step nfc = {kNfc};
@@ -166,7 +165,8 @@ std::vector<Rule> make_rules() {
       kWhole | kBos);
   add("kimi-k2", byte_level({any_of({R"([\p{Han}]+)", kimi_words, kThreeDigits, kSymbols, ending})}));
   add("youtu",
-      byte_level({any_of({kYoutuScripts, kHanAndKana}), any_of({cased_words(true), kDigit, kSymbolsAndSlashes, ending})}),
+      byte_level(
+          {any_of({kYoutuScripts, kHanAndKana}), any_of({cased_words(true), kDigit, kSymbolsAndSlashes, ending})}),
       kWhole);
   add("flint", byte_level({kThreeDigits, kHanAndKana, any_of({cased_words(true), kDeepSeekSymbols, ending})}));
 
@@ -174,8 +174,8 @@ std::vector<Rule> make_rules() {
                                   kTrailingSpaces.published, kDeepSeekScripts, kDigits}));
   add("deepseek-coder", byte_level({R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekScripts, kDigit}));
   add("deepseek-v3 hunyuan-dense joyai-llm hy_v4", byte_level({kThreeDigits, kHanAndKana, deepseek3}));
-  add("spark2_5", byte_level({kThreeDigits, kHanAndKana,
-                              any_of({kDeepSeekWords, R"( ?[\p{P}\p{S}]+|[\r\n])", kSpaces}), kDigit}));
+  add("spark2_5",
+      byte_level({kThreeDigits, kHanAndKana, any_of({kDeepSeekWords, R"( ?[\p{P}\p{S}]+|[\r\n])", kSpaces}), kDigit}));
   add("afmoe", byte_level({kThousands.published, kAfmoeScripts, deepseek3}));
 
   // Tokens of these may span several words.

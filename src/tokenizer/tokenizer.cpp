@@ -27,7 +27,8 @@ Splitter make_splitter(const Metadata& metadata, const Scheme& scheme) {
   return keys::blaming(metadata, keys::kSteps, [&] { return Splitter(scheme.steps, std::move(charsmap)); });
 }
 
-std::unique_ptr<WordEncoder> make_encoder(const Metadata& metadata, const Scheme& scheme, const Vocabulary& vocabulary) {
+std::unique_ptr<WordEncoder> make_encoder(const Metadata& metadata, const Scheme& scheme,
+                                          const Vocabulary& vocabulary) {
   if (scheme.algorithm == Algorithm::kWordPiece) return make_wordpiece(vocabulary);
   if (scheme.algorithm == Algorithm::kUnigram) return make_unigram(metadata, vocabulary);
   return make_bpe(metadata, scheme, vocabulary);
@@ -105,7 +106,8 @@ std::string Tokenizer::detokenize(std::span<const Token> tokens, bool special) c
 int Tokenizer::size() const { return parts_->vocabulary.size(); }
 
 TokenType Tokenizer::type(Token token) const {
-  if (token < 0 || token >= size()) fail("token {} is outside the vocabulary, whose ids are 0 to {}", token, size() - 1);
+  if (token < 0 || token >= size())
+    fail("token {} is outside the vocabulary, whose ids are 0 to {}", token, size() - 1);
   return parts_->vocabulary.type(token);
 }
 

@@ -76,7 +76,8 @@ void fuzz_metadata(FuzzedDataProvider input) {
   metadata.set(keys::kTypes, types);
   metadata.set(keys::kScores, scores);
   metadata.set(keys::kMerges, merges);
-  for (const auto key : {keys::kAddSpacePrefix, keys::kRemoveExtraSpaces, keys::kLowercase, keys::kAddEos, keys::kNfc}) {
+  for (const auto key :
+       {keys::kAddSpacePrefix, keys::kRemoveExtraSpaces, keys::kLowercase, keys::kAddEos, keys::kNfc}) {
     metadata.set(key, input.ConsumeBool());
   }
   for (const char* role : {"bos", "eos", "unknown"}) metadata.set(keys::token_id(role), up_to(tokens.size()));

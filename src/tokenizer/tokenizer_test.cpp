@@ -93,7 +93,8 @@ TEST(Tokenizer, AnyBytesComeBack) {
   tokenizers.emplace_back(sentencepiece());
   for (const char* pre : {"gpt-2", "gpt-4o", "deepseek-llm"}) tokenizers.emplace_back(byte_level({}, {}, pre));
   // Stray and cut sequences, a surrogate, an overlong slash, and the character that serves as the escape of 0x80.
-  const Strings parts = {"a", " ", "\n", "中", "\xe4\xb8", "\x80", "\xff", "\xed\xa0\x80", "\xc0\xaf", "\U0010a580", {0}};
+  const Strings parts = {"a",        " ",          "\n", "中", "\xe4\xb8", "\x80", "\xff", "\xed\xa0\x80",
+                         "\xc0\xaf", "\U0010a580", {0}};
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
     std::string text;
@@ -102,7 +103,8 @@ TEST(Tokenizer, AnyBytesComeBack) {
   }
 }
 
-// As published, the patterns of all but the first would take hours on these, or a stack frame for each character.
+// As published, the patterns of all but the first would take quadratic time on these, or a stack frame for each
+// character.
 TEST(Tokenizer, AMegabyteOfOneThing) {
   for (const auto& [pre, unit] : {std::pair("gpt-4o", "中"), std::pair("deepseek-llm", " "), std::pair("tiny_aya", "1"),
                                   std::pair("superbpe", "1"), std::pair("afmoe", "1"), std::pair("exaone-moe", "a "),

@@ -19,7 +19,9 @@ struct Character {
 // A byte that is no part of a character travels through the steps as one of 128 private-use characters from the
 // middle of plane 16. So every step sees valid UTF-8, and the byte is restored where the vocabulary can hold it.
 inline constexpr char32_t kEscapedByteBase = 0x10a500;
-constexpr bool is_escaped_byte(char32_t code) { return code >= kEscapedByteBase + 0x80 && code <= kEscapedByteBase + 0xff; }
+constexpr bool is_escaped_byte(char32_t code) {
+  return code >= kEscapedByteBase + 0x80 && code <= kEscapedByteBase + 0xff;
+}
 
 constexpr bool is_continuation_byte(char byte) { return (byte & 0xc0) == 0x80; }
 

@@ -48,7 +48,8 @@ int spelled_byte(std::string_view spelling) {
 
 Vocabulary::Vocabulary(const Metadata& metadata, const Scheme& scheme) {
   const MetadataValue* stored = metadata.value(keys::kTokens);
-  if (stored != nullptr && (stored->size() == 0 || stored->size() > kMaxTokens || stored->encoded_items().size() > kGiB)) {
+  if (stored != nullptr &&
+      (stored->size() == 0 || stored->size() > kMaxTokens || stored->encoded_items().size() > kGiB)) {
     fail("{}: {} has {} tokens in {}; expected 1 to {}, in at most 1 GiB", metadata.source(), keys::kTokens,
          stored->size(), format_bytes(stored->encoded_items().size()), kMaxTokens);
   }

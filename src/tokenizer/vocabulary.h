@@ -70,7 +70,7 @@ class Vocabulary {
 
   void read_types(const Metadata& metadata, size_t count);
   void add_piece(Token token, Alphabet alphabet);
-  size_t slot_of(std::string_view spelling, size_t hash) const;
+  size_t slot_of(std::string_view text, size_t hash) const;
   Token checked(const Metadata& metadata, std::string_view key, int64_t id) const;
 
   Strings spellings_;
