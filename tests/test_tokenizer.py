@@ -297,5 +297,7 @@ def test_prints_pieces_and_the_count(khipu, tmp_path):
         "Total number of tokens: 5",
     ]
     assert khipu("tokenize", "-m", model, "-p", "", "--ids", "--no-bos").stdout == "[]\n"
+    assert khipu("tokenize", "-m", model, "-p", r"a\n", "--ids").stdout == "[1, 5, 6]\n"
+    assert khipu("tokenize", "-m", model, "-p", r"a\n", "--ids", "--no-escape").stdout == "[1, 5, 0]\n"
     assert "-p TEXT, -f FILE or --stdin" in khipu.error("tokenize", "-m", model)
     assert "absent.txt" in khipu.error("tokenize", "-m", model, "-f", "absent.txt")

@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "cli/commands.h"
+#include "cli/escapes.h"
 #include "cli/model_source.h"
 #include "formats/gguf.h"
 #include "formats/printable.h"
@@ -35,6 +36,7 @@ int tokenize_command(Flags& flags) {
   ModelSource source;
   std::optional<std::string> prompt;
   std::optional<std::filesystem::path> file;
+  bool escapes = true;
   bool from_stdin = false;
   bool ids_only = false;
   bool no_bos = false;
@@ -43,6 +45,7 @@ int tokenize_command(Flags& flags) {
   add_model_source_flags(flags, source);
   flags.group("Text");
   flags.add({"-p,--prompt", "TEXT", "the text to tokenize"}, prompt);
+  flags.add({"-e,--escape,!--no-escape", "", R"(read \n, \t and the like in -p)", "", "on"}, escapes);
   flags.add({"-f,--file", "FILE", "a file to tokenize, byte for byte"}, file);
   flags.add({"--stdin", "", "tokenize standard input, byte for byte"}, from_stdin);
   flags.add({"--no-bos", "", "add none of the tokens that the model puts around a text (BOS, EOS, CLS, SEP)"}, no_bos);
@@ -53,6 +56,7 @@ int tokenize_command(Flags& flags) {
   flags.add({"--show-count", "", "end with the number of tokens"}, show_count);
   flags.parse();
   if (prompt.has_value() + file.has_value() + from_stdin != 1) fail("give one text: -p TEXT, -f FILE or --stdin");
+  if (prompt && escapes) prompt = resolve_escapes(*prompt);
 
   const Tokenizer tokenizer = load_tokenizer(source);
   const std::string text = prompt ? *prompt : read_file(file.value_or("/dev/stdin"), Tokenizer::kMaxTextBytes);
