@@ -29,6 +29,7 @@ struct Cached {
   std::string obstacle;  // why there is no path, if the repository has files in the cache
   // False if the hub is known to offer a better answer, such as Q4_K_M where only Q2_K was downloaded.
   bool first_choice = false;
+  bool guessed = false;  // the hub's list of files is not known, and the request leaves the choice open
 };
 
 // Throws unless the snapshot has the whole model. `known` is the hub's listing of some commit.
@@ -63,7 +64,8 @@ Cached find_cached(const RepositoryCache& cache, const HubRequest& request) {
     try {
       const Choice choice = choose_whole(snapshot, known, cache, request);
       const fs::path path = cache.snapshot(snapshot.commit) / choice.model;
-      if (!known || is_first_choice(choice, *known, request)) return {path, "", true};
+      if (!known) return {.path = path, .first_choice = true, .guessed = request.quant.empty() && request.file.empty()};
+      if (is_first_choice(choice, *known, request)) return {.path = path, .first_choice = true};
       if (!best.path) best.path = path;
     } catch (const Error& error) {
       if (best.obstacle.empty()) best.obstacle = error.what();
@@ -90,8 +92,8 @@ fs::path fetch_model(const HubRequest& request) {
       if (!offline) return update_model(cache, request, /*hurried=*/cached.first_choice);
     } catch (const std::runtime_error& error) {
       if (!cached.path) throw;
-      const bool expected = cached.first_choice && dynamic_cast<const HubUnreachable*>(&error) != nullptr;
-      log_line(expected ? LogLevel::kDebug : LogLevel::kWarning,
+      const bool unreachable = dynamic_cast<const HubUnreachable*>(&error) != nullptr;
+      log_line(unreachable && cached.first_choice && !cached.guessed ? LogLevel::kDebug : LogLevel::kWarning,
                fmt::format("using {} from the cache: {}", cached.path->filename().string(), error.what()));
     }
   }

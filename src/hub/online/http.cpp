@@ -14,8 +14,9 @@ namespace khipu {
 namespace {
 
 constexpr long kConnectSeconds = 15;
-constexpr long kStallSeconds = 30;
 constexpr long kMaxRedirects = 10;
+constexpr std::array kHopeless = {CURLE_UNSUPPORTED_PROTOCOL, CURLE_URL_MALFORMAT, CURLE_TOO_MANY_REDIRECTS,
+                                  CURLE_PEER_FAILED_VERIFICATION, CURLE_SSL_CACERT_BADFILE};
 
 struct Transfer {
   CURL* curl;
@@ -46,6 +47,14 @@ size_t receive(char* data, size_t /*one*/, size_t size, void* context) {
   return size;
 }
 
+// How long a transfer may be silent. A mirror that fetches a file on its first request can need minutes.
+long stall_seconds() {
+  constexpr long kDefault = 30;
+  constexpr long kLongest = 3600;
+  const long chosen = std::strtol(environment("HF_HUB_DOWNLOAD_TIMEOUT").c_str(), nullptr, 10);
+  return chosen > 0 ? std::min(chosen, kLongest) : kDefault;
+}
+
 // 0 is no limit.
 long milliseconds_until(const Deadline& deadline) {
   if (!deadline) return 0;
@@ -64,7 +73,7 @@ Http::Http(const std::string& token) : curl_(curl_easy_init(), curl_easy_cleanup
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall_seconds());
   // Otherwise a timeout still waits for a name lookup that hangs.
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, static_cast<long>(512 * kKiB));
@@ -93,6 +102,7 @@ HttpResult Http::get(const HttpRequest& request) {
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
 
   HttpResult result{.status = status_of(curl), .timed_out = code == CURLE_OPERATION_TIMEDOUT};
+  result.hopeless = std::ranges::count(kHopeless, code) > 0;
   if (code != CURLE_OK && !transfer.refused) {
     result.failure = details[0] != '\0' ? details.data() : curl_easy_strerror(code);
   }

@@ -26,6 +26,7 @@ struct HttpResult {
   long status = 0;
   std::string failure;  // why the exchange broke off; empty if it did not
   bool timed_out = false;
+  bool hopeless = false;  // the failure will not pass: a bad URL, redirect or certificate
 
   bool succeeded() const { return failure.empty() && (status == 200 || status == 206); }
 };

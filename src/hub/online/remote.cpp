@@ -117,7 +117,7 @@ std::string Remote::get_text(const std::string& url, const Deadline& deadline) {
 
 bool Remote::wait_to_retry(const HttpResult& result, int failures) const {
   const bool passing = !result.failure.empty() || result.status == 408 || result.status == 429 || result.status >= 500;
-  if (!passing || failures == kMaxRetries) return false;
+  if (!passing || result.hopeless || failures == kMaxRetries) return false;
   const long asked = std::strtol(http_.header("Retry-After").c_str(), nullptr, 10);
   if (asked > kMaxRetryAfterSeconds) return false;
   if (asked > 0) log_info("{} asks to wait {} s", endpoint_, asked);
@@ -132,6 +132,7 @@ void Remote::fail_gated() const {
 }
 
 void Remote::fail_request(const HttpResult& result, const std::string& attempted) const {
+  if (result.hopeless) fail("cannot {} from {}: {}", attempted, endpoint_, result.failure);
   if (!result.failure.empty()) {
     throw HubUnreachable(fmt::format("cannot {} from {}: {}", attempted, endpoint_, result.failure));
   }
