@@ -9,6 +9,9 @@
 // clang-format off
 #define KHIPU_COMMANDS(X) \
   X(tokenize, "Show the tokens of a text") \
+  X(logits, "Write the logits of token ids to a NumPy file") \
+  X(perplexity, "Score a text, or compare a model with a base model") \
+  X(models, "List and remove downloads and imports") \
   /* end of the commands */
 // clang-format on
 

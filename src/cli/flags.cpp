@@ -225,11 +225,15 @@ void Flags::parse() {
     fail("{}: see `{} --help`", error.what(), state_->app.get_name());
   }
   for (const Declared& entry : state_->declared) {
-    if (entry.option->count() != 0) continue;
-    if (entry.flag.required) fail("{} {} is required", split_list(entry.flag.names)[0], entry.flag.value);
-    set_from_environment(entry);
+    if (entry.option->count() == 0) set_from_environment(entry);
   }
   state_->set_from_arguments();
+  // Last, so that --version needs no other flag.
+  for (const Declared& entry : state_->declared) {
+    if (entry.flag.required && entry.option->count() == 0) {
+      fail("{} {} is required", split_list(entry.flag.names)[0], entry.flag.value);
+    }
+  }
 }
 
 bool Flags::given(std::string_view name) const {

@@ -5,9 +5,12 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "formats/printable.h"
 
 namespace khipu {
 namespace {
+
+constexpr size_t kLongestError = 8192;
 
 struct Command {
   std::string name;
@@ -84,7 +87,8 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     log_line(LogLevel::kError, "out of memory");
   } catch (const std::exception& error) {
-    log_line(LogLevel::kError, error.what());
+    // Messages quote names from files and servers, which must not break the line or steer the terminal.
+    log_line(LogLevel::kError, printable(error.what(), kLongestError));
   }
   return 1;
 }

@@ -1,32 +1,71 @@
 #include "cli/model_source.h"
 
+#include "base/log.h"
+#include "hub/hub.h"
+#include "models/import.h"
+
 namespace khipu {
+namespace {
+
+std::filesystem::path import_if_needed(const std::filesystem::path& path, const std::string& type,
+                                       const std::string& name) {
+  if (!is_checkpoint(path)) return path;
+  ImportOptions options{.name = name};
+  if (!type.empty()) options.file_type = parse_file_type(type);
+  return import_checkpoint(path, options);
+}
+
+std::filesystem::path resolve_repository(const ModelSource& source) {
+  HubRequest request = parse_hub_request(source.repository);
+  request.file = source.repository_file;
+  request.token = source.token;
+  request.offline = source.offline;
+  const std::string type = request.quant.empty() ? source.import_type : request.quant;
+  request.check_checkpoint = [&](const std::filesystem::path& /*folder*/) {
+    try {
+      if (!type.empty()) parse_file_type(type);
+    } catch (const Error& error) {
+      fail("{} has no GGUF model, and cannot be imported as {}: {}", request.repository, type, error.what());
+    }
+  };
+  return import_if_needed(fetch_model(request), type, request.repository);
+}
+
+}  // namespace
 
 void add_model_source_flags(Flags& flags, ModelSource& source) {
   flags.group("Model");
-  // Variables are applied before flags, so one that is typed overrules the other's variable.
+  // Variables are applied before flags, so a typed -m or -hf overrules the other's variable.
   flags.add_setter({"-m,--model", "PATH", "a GGUF file, a checkpoint folder or a .safetensors file", "LLAMA_ARG_MODEL"},
                    [&](const std::string& path) {
                      source.path = path;
-                     if (flags.given("-m")) source.repository.clear();
+                     if (flags.given("-m") && !flags.given("-hf")) source.repository.clear();
                    });
-  flags.add({"-hf,-hfr,--hf-repo", "USER/REPO[:QUANT]",
-             "a model on Hugging Face. QUANT picks a GGUF file (without it Q4_K_M, then Q8_0, then the first), or is "
-             "the import type if the repository has none",
-             "LLAMA_ARG_HF_REPO"},
-            source.repository);
+  flags.add_setter({"-hf,-hfr,--hf-repo", "USER/REPO[:QUANT]",
+                    "a model on Hugging Face. QUANT picks a GGUF file (without it Q4_K_M, then Q8_0, then the first), "
+                    "or is the import type if the repository has none",
+                    "LLAMA_ARG_HF_REPO"},
+                   [&](const std::string& repository) {
+                     source.repository = repository;
+                     if (flags.given("-hf") && !flags.given("-m")) source.path.clear();
+                   });
   flags.add({"-hff,--hf-file", "FILE", "an exact file of that repository", "LLAMA_ARG_HF_FILE"},
             source.repository_file);
   flags.add({"-hft,--hf-token", "TOKEN", "an access token", "", "HF_TOKEN, else the one saved by `hf auth login`"},
             source.token);
   flags.add({"--offline", "", "use only what is already downloaded", "LLAMA_ARG_OFFLINE"}, source.offline);
-  flags.add({"--import-type", "TYPE", "the weight type that a safetensors checkpoint is imported to", "", "Q8_0"},
-            source.import_type);
+  flags.add_setter({"--import-type", "TYPE", "what a safetensors checkpoint is imported to: " + file_type_choices(), "",
+                    std::string(file_type_name(ImportOptions().file_type))},
+                   [&](const std::string& type) { source.import_type = file_type_name(parse_file_type(type)); });
 }
 
 std::filesystem::path resolve_model(const ModelSource& source) {
-  if (source.path.empty()) fail("no model: give -m PATH");
-  return source.path;
+  if (source.path.empty() && source.repository.empty()) fail("no model is named: give -m PATH or -hf USER/REPO");
+  if (!source.path.empty() && !source.repository.empty()) fail("both -m and -hf name a model: give only one");
+  std::filesystem::path path =
+      source.path.empty() ? resolve_repository(source) : import_if_needed(source.path, source.import_type, "");
+  log_debug("model: {}", path.string());
+  return path;
 }
 
 }  // namespace khipu

@@ -1,0 +1,99 @@
+#include "cli/compute_flags.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/thread_pool.h"
+#include "engine/context.h"
+
+namespace khipu {
+namespace {
+
+// Says whether khipu already does what a flag's value asks for. It throws if the value makes no sense.
+using Honoured = bool (*)(const std::string& value);
+
+bool always(const std::string& /*value*/) { return true; }
+bool never(const std::string& /*value*/) { return false; }
+bool if_on(const std::string& value) { return parse_as<bool>(value); }
+bool if_off(const std::string& value) { return !parse_as<bool>(value); }
+bool unless_off(const std::string& value) { return value == "auto" || if_on(value); }
+bool if_none(const std::string& value) { return value == "none"; }
+bool if_mapped(const std::string& value) { return value == "auto" || value == "mmap"; }
+bool if_no_layers(const std::string& value) { return value == "auto" || (value != "all" && parse_as<int>(value) == 0); }
+
+bool any_number(const std::string& value) {
+  parse_as<int>(value);
+  return true;
+}
+
+struct InertFlag {
+  Flag flag;  // its help says what khipu does, and is also the warning
+  Honoured honoured;
+};
+
+std::vector<InertFlag> inert_flags() {
+  const std::string on_cpu = "everything runs on the CPU";
+  const std::string mapped = "weights are always mapped, and never locked";
+  const std::string paged = "memory is taken as tokens arrive";
+  return {
+      {{"-ngl,--gpu-layers,--n-gpu-layers", "N", on_cpu, "LLAMA_ARG_N_GPU_LAYERS"}, if_no_layers},
+      {{"-dev,--device", "LIST", on_cpu, "LLAMA_ARG_DEVICE"}, if_none},
+      {{"-cmoe,--cpu-moe", "", on_cpu}, always},
+      {{"-ncmoe,--n-cpu-moe", "N", on_cpu}, any_number},
+      {{"-kvo,--kv-offload,!-nkvo,!--no-kv-offload", "", on_cpu}, always},
+      {{"-ot,--override-tensor", "RULES", on_cpu},
+       [](const std::string& rules) {
+         return std::ranges::all_of(split_list(rules), [](const std::string& rule) { return rule.ends_with("=CPU"); });
+       }},
+      {{"-sm,--split-mode", "MODE", on_cpu}, if_none},
+      {{"-ts,--tensor-split", "LIST", on_cpu}, never},
+      {{"-mg,--main-gpu", "N", on_cpu}, never},
+      {{"-b,--batch-size", "N", "input of any length is taken, and -ub cuts it into steps"}, any_number},
+      {{"-tb,--threads-batch", "N", "-t sets the threads for prompts too"}, never},
+      {{"--numa", "MODE", "threads are placed by the system"}, never},
+      {{"-fa,--flash-attn", "on|off|auto", "attention is always computed in tiles", "", "", "on"}, unless_off},
+      {{"--mmap,!--no-mmap", "", mapped, "LLAMA_ARG_MMAP"}, if_on},
+      {{"--mlock", "", mapped, "LLAMA_ARG_MLOCK"}, if_off},
+      {{"-dio,--direct-io,!-ndio,!--no-direct-io", "", mapped}, if_off},
+      {{"-lm,--load-mode", "MODE", mapped}, if_mapped},
+      {{"--warmup,!--no-warmup", "", "there is no warm-up run"}, if_off},
+      {{"-fit,--fit", "on|off", paged, "", "", "on"}, always},
+      {{"-fitt,--fit-target", "MIB", paged}, always},
+      {{"-fitc,--fit-ctx", "N", paged}, any_number},
+      {{"--swa-full", "", paged}, always},
+      {{"--context-shift,!--no-context-shift", "", "text is never dropped to make room"}, if_off},
+      {{"--jinja,!--no-jinja", "", "chat templates are always run as Jinja", "LLAMA_ARG_JINJA"}, if_on},
+  };
+}
+
+}  // namespace
+
+void add_compute_flags(Flags& flags, ContextOptions& options) {
+  flags.group("Compute");
+  flags.add_setter(
+      {"-t,--threads", "N", "threads", "LLAMA_ARG_THREADS", "the physical cores that affinity and CPU quotas allow"},
+      [&options](const std::string& text) {
+        options.threads = std::max(parse_as<int>(text), 0);  // -1 is llama.cpp's "auto"
+        if (options.threads > ThreadPool::kMaxThreads) {
+          fail("expected at most {}, found {}", ThreadPool::kMaxThreads, text);
+        }
+      });
+  flags.add({"-ub,--ubatch-size", "N", "the most tokens in one step", "LLAMA_ARG_UBATCH"}, options.step_tokens, 1);
+  flags.add({"--repack,!-nr,!--no-repack", "", "copy weights into a faster layout when memory allows",
+             "LLAMA_ARG_REPACK", "on"},
+            options.repack);
+}
+
+void add_compatibility_flags(Flags& flags) {
+  flags.group("Accepted for llama.cpp's command lines, with no effect");
+  for (const InertFlag& inert : inert_flags()) {
+    flags.add_setter(inert.flag, [inert](const std::string& value) {
+      if (inert.honoured(value)) return;
+      const std::vector<std::string> names = split_list(inert.flag.names);
+      const std::string& name = value == "false" && names.back().starts_with('!') ? names.back() : names.front();
+      log_warning("{} has no effect: {}", name.substr(name.find('-')), inert.flag.help);
+    });
+  }
+}
+
+}  // namespace khipu

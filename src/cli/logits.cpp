@@ -1,0 +1,67 @@
+#include <fmt/format.h>
+
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/compute_flags.h"
+#include "cli/model_flags.h"
+#include "cli/model_source.h"
+#include "engine/context.h"
+#include "models/model.h"
+
+namespace khipu {
+namespace {
+
+// Also takes the JSON list that `khipu tokenize --ids` prints.
+std::vector<Token> parse_ids(std::string_view text) {
+  const size_t open = text.find_first_not_of(" \t\r\n");
+  const size_t close = text.find_last_not_of(" \t\r\n");
+  if (open != std::string_view::npos && text[open] == '[' && text[close] == ']') {
+    text = text.substr(open + 1, close - open - 1);
+  }
+  std::vector<Token> ids;
+  for (const std::string& item : split_list(text)) ids.push_back(parse_as<Token>(item));
+  if (ids.empty()) fail("expected at least one token id");
+  return ids;
+}
+
+// Version 1.0 of NumPy's format: magic, a 16-bit length, then a Python dict padded so that the data is aligned.
+std::string npy_header(size_t rows, size_t columns) {
+  constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
+  constexpr size_t kHeaderBytes = 128;
+  constexpr size_t kTextBytes = kHeaderBytes - kMagic.size() - 2;
+  const std::string text =
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
+  return fmt::format("{}{:c}{:c}{:<{}}\n", kMagic, kTextBytes, 0, text, kTextBytes - 1);
+}
+
+}  // namespace
+
+int logits_command(Flags& flags) {
+  std::vector<Token> ids;
+  std::filesystem::path output_path;
+  ModelSource source;
+  ModelOptions model_options;
+  ContextOptions context_options;
+  flags.add_setter({.names = "--ids", .value = "1,2,3", .help = "the token ids of one sequence", .required = true},
+                   [&](const std::string& text) { ids = parse_ids(text); });
+  flags.add({.names = "-o,--output", .value = "FILE", .help = "the .npy file to write", .required = true}, output_path);
+  add_model_source_flags(flags, source);
+  add_model_flags(flags, model_options);
+  add_compute_flags(flags, context_options);
+  add_compatibility_flags(flags);
+  flags.parse();
+
+  const Model model(resolve_model(source), model_options);
+  context_options.context_length = model.context_length();
+  Context context(model.plan(), context_options);
+  Sequence sequence = context.new_sequence();
+
+  OutputFile output(output_path);
+  output.write(npy_header(ids.size(), context.vocabulary_size()));
+  const Feed feed{&sequence, ids, Feed::Logits::kAll};
+  context.decode({&feed, 1}, [&](const LogitsRow& row) { output.write(std::as_bytes(row.values)); });
+  output.commit();
+  return 0;
+}
+
+}  // namespace khipu
