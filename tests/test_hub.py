@@ -96,9 +96,11 @@ def test_a_checkpoint_is_imported_from_the_files_it_needs(khipu, hub, tmp_path, 
     assert default.fields["general.file_type"].contents() == gguf.LlamaFileType.MOSTLY_Q8_0
 
 
-def test_a_wrong_import_type_is_refused_before_the_weights(khipu, hub):
+def test_an_impossible_import_is_refused_before_the_weights(khipu, hub):
     hub.files = CHECKPOINT
     assert "Q4_K_M" in khipu.error(*arguments(":Q9_X"))
+    hub.files = CHECKPOINT | {"config.json": b'{"model_type": "vicugna9"}'}
+    assert "vicugna9" in khipu.error(*arguments())
     assert "model.safetensors" not in hub.downloaded()
 
 
@@ -314,7 +316,8 @@ def test_a_listing_is_not_believed(khipu, hub, changes, cause):
 
 def test_a_commit_or_an_index_cannot_leave_the_cache(khipu, hub):
     index = json.dumps({"weight_map": {"a": "../../escaped.safetensors"}}).encode()
-    hub.files = {"config.json": b"{}", "tokenizer.json": b"{}", "model.safetensors.index.json": index}
+    hub.files = CHECKPOINT | {"model.safetensors.index.json": index}
+    del hub.files["model.safetensors"]
     assert "outside its folder" in khipu.error(*arguments())
     hub.fault = on_route("revision", Answer(body=b'{"sha": "../../escaped"}'))
     assert "commit" in khipu.error(*arguments())

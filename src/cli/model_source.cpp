@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "hub/hub.h"
+#include "models/conversion/config.h"
+#include "models/family.h"
 #include "models/import.h"
 
 namespace khipu {
@@ -15,17 +17,29 @@ std::filesystem::path import_if_needed(const std::filesystem::path& path, const 
   return import_checkpoint(path, options);
 }
 
+// What can be known before gigabytes of weights are downloaded.
+void check_importable(const std::filesystem::path& folder, const std::string& type) {
+  if (!type.empty()) parse_file_type(type);
+  const auto model_type = read_config(folder / "config.json").get<std::string>("model_type");
+  for (const Family& family : families()) {
+    for (const CheckpointKind& kind : family.checkpoints) {
+      if (kind.model_type == model_type) return;
+    }
+  }
+  fail("its model_type \"{}\" is not supported. Choose a model of a family in docs/models.md", model_type);
+}
+
 std::filesystem::path resolve_repository(const ModelSource& source) {
   HubRequest request = parse_hub_request(source.repository);
   request.file = source.repository_file;
   request.token = source.token;
   request.offline = source.offline;
   const std::string type = request.quant.empty() ? source.import_type : request.quant;
-  request.check_checkpoint = [&](const std::filesystem::path& /*folder*/) {
+  request.check_checkpoint = [&](const std::filesystem::path& folder) {
     try {
-      if (!type.empty()) parse_file_type(type);
+      check_importable(folder, type);
     } catch (const Error& error) {
-      fail("{} has no GGUF model, and cannot be imported as {}: {}", request.repository, type, error.what());
+      fail("{} has no GGUF model, and cannot be imported: {}", request.repository, error.what());
     }
   };
   return import_if_needed(fetch_model(request), type, request.repository);

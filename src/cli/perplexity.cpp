@@ -8,6 +8,7 @@
 #include "cli/divergence.h"
 #include "cli/model_flags.h"
 #include "cli/model_source.h"
+#include "cli/text_file.h"
 #include "engine/context.h"
 #include "models/model.h"
 #include "tokenizer/tokenizer.h"
@@ -42,17 +43,6 @@ PerplexityOptions parse_options(Flags& flags) {
   if (options.compare && options.base_path.empty()) fail("--kl-divergence needs --kl-divergence-base FILE");
   if (!options.compare && options.text_path.empty()) fail("-f FILE is required");
   return options;
-}
-
-// Without a byte order mark or carriage returns before line feeds, and, as in llama.cpp, without its last line feed.
-std::string read_text(const std::filesystem::path& path) {
-  const std::string saved = read_file(path);
-  std::string text;
-  for (size_t at = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < saved.size(); ++at) {
-    if (saved[at] != '\r' || saved[at + 1] != '\n') text += saved[at];
-  }
-  if (text.ends_with('\n')) text.pop_back();
-  return text;
 }
 
 Chunks limited(Chunks chunks, int limit) {
