@@ -15,7 +15,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "formats/printable.h"
 #include "models/conversion/convert.h"
 
 namespace khipu {
@@ -88,15 +87,8 @@ bool is_sound(const fs::path& path) {
 class FolderLock {
  public:
   explicit FolderLock(const fs::path& folder) {
-    // The holder before us may have removed the folder.
-    for (struct stat status = {}; status.st_nlink == 0; fstat(descriptor_, &status)) {
+    while (!acquire(folder)) {
       if (descriptor_ >= 0) close(descriptor_);
-      fs::create_directories(folder);
-      descriptor_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-      if (descriptor_ < 0) fail("cannot open {}: {}", folder.string(), errno_text());
-      if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) continue;
-      log_info("waiting for another process that is importing this model");
-      flock(descriptor_, LOCK_EX);
     }
   }
   FolderLock(const FolderLock&) = delete;
@@ -104,6 +96,22 @@ class FolderLock {
   ~FolderLock() { close(descriptor_); }
 
  private:
+  // False if the holder before us has removed the folder.
+  bool acquire(const fs::path& folder) {
+    fs::create_directories(folder);
+    descriptor_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor_ < 0 && errno == ENOENT) return false;
+    if (descriptor_ < 0) fail("cannot open {}: {}", folder.string(), errno_text());
+    // A file system without locks gives another error. One process at a time can still import there.
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      log_info("waiting for another process that is importing this model");
+      flock(descriptor_, LOCK_EX);
+    }
+    struct stat held = {};
+    struct stat named = {};
+    return fstat(descriptor_, &held) == 0 && stat(folder.c_str(), &named) == 0 && held.st_ino == named.st_ino;
+  }
+
   int descriptor_ = -1;
 };
 
