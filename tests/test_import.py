@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import shutil
 import subprocess
@@ -210,3 +211,12 @@ def test_processes_that_start_together_import_once(khipu):
 def test_a_cache_that_cannot_be_written_is_named(khipu):
     khipu.cache.write_text("a file, not a folder")
     assert re.search(f"{khipu.cache}.*KHIPU_CACHE", khipu.error(*use(MODELS / "llama" / "hf")))
+
+
+def test_a_terminal_shows_progress(khipu):
+    screen, terminal = pty.openpty()
+    khipu(*use(MODELS / "llama" / "hf"), stderr=terminal)
+    shown = os.read(screen, 1 << 16)
+    os.close(terminal)
+    os.close(screen)
+    assert re.search(rb"importing hf as Q8_0.*\r +\d+%", shown, re.DOTALL)

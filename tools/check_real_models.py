@@ -78,7 +78,8 @@ def check(name: str, args: argparse.Namespace, scratch: Path) -> bool:
     folder = huggingface_hub.snapshot_download(name, allow_patterns=wanted)
     text = args.text.read_text() + AWKWARD_TEXT
     (scratch / "text").write_text(text, newline="")
-    ids = hf.AutoTokenizer.from_pretrained(folder)(text, verbose=False).input_ids
+    # This class follows tokenizer.json. AutoTokenizer's choice, GPT2Tokenizer, drops SmolLM2's split at digits.
+    ids = hf.PreTrainedTokenizerFast.from_pretrained(folder)(text, verbose=False).input_ids
     tokenize = [args.khipu, "tokenize", "-m", folder, "--import-type", "F16", "-f", scratch / "text", "--ids"]
     passed = json.loads(run(*tokenize)) == ids
     print(f"{name}: {len(ids)} token ids {'are equal' if passed else 'DIFFER'}")
