@@ -102,7 +102,12 @@ Json parse_json(std::string_view text, std::string_view source, const JsonLimits
 }
 
 Json read_json(const std::filesystem::path& path, const JsonLimits& limits) {
-  return parse_json(read_file(path, limits.bytes), path.string(), limits);
+  const std::string text = read_file(path, limits.bytes);
+  try {
+    return parse_json(text, path.string(), limits);
+  } catch (const Error& error) {
+    fail("{}. Correct the file, or download it again", error.what());
+  }
 }
 
 }  // namespace khipu
