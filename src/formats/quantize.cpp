@@ -56,11 +56,10 @@ void quantize_q8_0(const float* values, Bytes block) {
   for (int i = 0; i < 32; ++i) block[2 + i] = static_cast<uint8_t>(quants[i]);
 }
 
-// Q4_0, Q4_1, Q5_0, Q5_1 and IQ4_NL. They also store each token's keys and values, so their search is quick. That of
-// IQ4_NL cannot be: it would then round worse than llama.cpp does.
-template <class Levels, Effort Search = Effort::kQuick>
+// Q4_0, Q4_1, Q5_0, Q5_1 and IQ4_NL. They also store each token's keys and values, so their search is quick.
+template <class Levels>
 void quantize_small(const float* values, Bytes block) {
-  const Group<Levels, 32, Search> group(values);
+  const Group<Levels, 32, Effort::kQuick> group(values);
   Line line = group.search();
   line.scale = store_half(block, line.scale);
   if (Levels::kHasOffset) line.offset = store_half(block + 2, line.offset);
@@ -171,7 +170,7 @@ BlockQuantizer block_quantizer(TensorType type) {
     case kQ5_0: return quantize_small<EvenLevels<5>>;
     case kQ4_1: return quantize_small<OffsetLevels<4>>;
     case kQ5_1: return quantize_small<OffsetLevels<5>>;
-    case kIQ4_NL: return quantize_small<Iq4Levels, Effort::kThorough>;
+    case kIQ4_NL: return quantize_small<Iq4Levels>;
     case kQ4_K: return quantize_q45_k<4>;
     case kQ5_K: return quantize_q45_k<5>;
     case kQ6_K: return quantize_q6_k;
