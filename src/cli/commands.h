@@ -12,6 +12,8 @@
   X(logits, "Write the logits of token ids to a NumPy file") \
   X(perplexity, "Score a text, or compare a model with a base model") \
   X(models, "List and remove downloads and imports") \
+  X(quantize, "Write a model again with smaller weights") \
+  X(inspect, "Show a model's metadata and tensors, and the memory that it needs") \
   /* end of the commands */
 // clang-format on
 

@@ -68,9 +68,10 @@ void add_model_source_flags(Flags& flags, ModelSource& source) {
   flags.add({"-hft,--hf-token", "TOKEN", "an access token", "", "HF_TOKEN, else the one saved by `hf auth login`"},
             source.token);
   flags.add({"--offline", "", "use only what is already downloaded", "LLAMA_ARG_OFFLINE"}, source.offline);
-  flags.add_setter({"--import-type", "TYPE", "what a safetensors checkpoint is imported to: " + file_type_choices(), "",
-                    std::string(file_type_name(ImportOptions().file_type))},
-                   [&](const std::string& type) { source.import_type = file_type_name(parse_file_type(type)); });
+  flags.add_setter(
+      {"--import-type", "TYPE", "what a safetensors checkpoint is imported to: " + file_type_choices(), "",
+       source.import_type.empty() ? std::string(file_type_name(ImportOptions().file_type)) : source.import_type},
+      [&](const std::string& type) { source.import_type = file_type_name(parse_file_type(type)); });
 }
 
 std::filesystem::path resolve_model(const ModelSource& source) {
