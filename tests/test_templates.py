@@ -12,7 +12,6 @@ import jinja2
 import jinja2.ext
 import jinja2.sandbox
 import pytest
-
 from conftest import BINARY, FIXTURES
 
 TEMPLATES = FIXTURES / "templates"

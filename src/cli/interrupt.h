@@ -1,6 +1,7 @@
 // Ctrl-C as a request to stop what is going on.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 namespace khipu {
@@ -12,6 +13,7 @@ bool interrupt_pending();
 bool take_interrupt();
 
 // Waits for the next byte of standard input, and reads no further. Nothing at its end, or if an interrupt is pending.
-std::optional<char> read_input_byte();
+// `on_resume` is called when the program comes back after Ctrl-Z.
+std::optional<char> read_input_byte(const std::function<void()>& on_resume = {});
 
 }  // namespace khipu

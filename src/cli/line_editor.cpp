@@ -23,9 +23,13 @@ constexpr const char* kPasteStartKey = "\\e[200~";
 constexpr std::wstring_view kPasteEnd = L"\033[201~";
 
 // libedit's own reader can miss a Ctrl-C. Bytes that are no character are skipped.
-int read_character(EditLine* /*editor*/, wchar_t* character) {
+int read_character(EditLine* editor, wchar_t* character) {
+  const auto redraw = [editor] {
+    std::fprintf(stderr, "\r%s", kMarkPastes);
+    el_set(editor, EL_REFRESH);
+  };
   std::mbstate_t state{};
-  while (const std::optional<char> byte = read_input_byte()) {
+  while (const std::optional<char> byte = read_input_byte(redraw)) {
     const size_t result = std::mbrtowc(character, &*byte, 1, &state);
     if (result <= 1) return 1;
     if (result == static_cast<size_t>(-1)) state = {};
