@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
@@ -9,12 +10,45 @@
 namespace khipu {
 namespace {
 
+// Python's json module writes three words that JSON lacks. The parser is given null in place of each.
+struct StandardText {
+  std::string text;
+  std::vector<float> nulls;  // what each null stands for, in order; 0 for itself
+};
+
+StandardText without_python_words(std::string_view text) {
+  constexpr std::pair<std::string_view, float> kWords[] = {
+      {"null", 0}, {"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
+  StandardText result;
+  size_t copied = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') in_string = !in_string;
+    if (in_string && text[at] == '\\') ++at;
+    if (in_string) continue;
+    for (const auto& [word, value] : kWords) {
+      if (text[at] != word[0] || !text.substr(at).starts_with(word)) continue;
+      result.text.append(text, copied, at - copied).append("null");
+      result.nulls.push_back(value);
+      copied = at + word.size();
+      at = copied - 1;
+      break;
+    }
+  }
+  result.text.append(text, copied);
+  return result;
+}
+
 // Receives the parser's events. The library's own builder searches an ordered object for every key that it adds.
 class Builder {
  public:
-  Builder(std::string_view source, const JsonLimits& limits) : source_(source), limits_(limits) {}
+  Builder(std::string_view source, const JsonLimits& limits, std::span<const float> nulls = {})
+      : source_(source), limits_(limits), nulls_(nulls) {}
 
-  bool null() { return add(nullptr); }
+  bool null() {
+    const float meant = next_null_ < nulls_.size() ? nulls_[next_null_++] : 0;
+    return meant == 0 ? add(nullptr) : add(meant);
+  }
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
   bool number_unsigned(uint64_t value) { return add(value); }
@@ -87,6 +121,8 @@ class Builder {
 
   std::string_view source_;
   JsonLimits limits_;
+  std::span<const float> nulls_;
+  size_t next_null_ = 0;
   size_t values_ = 0;
   std::vector<Container> open_;
   Json root_;
@@ -102,9 +138,12 @@ Json parse_json(std::string_view text, std::string_view source, const JsonLimits
 }
 
 Json read_json(const std::filesystem::path& path, const JsonLimits& limits) {
-  const std::string text = read_file(path, limits.bytes);
+  const auto [text, nulls] = without_python_words(read_file(path, limits.bytes));
+  const std::string source = path.string();
   try {
-    return parse_json(text, path.string(), limits);
+    Builder builder(source, limits, nulls);
+    Json::sax_parse(text.data(), text.data() + text.size(), &builder);
+    return builder.take();
   } catch (const Error& error) {
     fail("{}. Correct the file, or download it again", error.what());
   }

@@ -22,6 +22,7 @@ struct JsonLimits {
 // value. Errors start with `source`.
 Json parse_json(std::string_view text, std::string_view source, const JsonLimits& limits = {});
 
+// Also takes NaN, Infinity and -Infinity, which Python writes.
 Json read_json(const std::filesystem::path& path, const JsonLimits& limits = {});
 
 }  // namespace khipu

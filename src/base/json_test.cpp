@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -27,6 +29,18 @@ TEST(Json, ARepeatedKeyIsAsInPython) { EXPECT_EQ(parse_json(R"({"a":1,"b":2,"a":
 
 TEST(Json, ReadsWhatWindowsSaves) {
   EXPECT_EQ(parse_json("\xef\xbb\xbf{\r\n\"a\": 1\r\n}\r\n", "").dump(), R"({"a":1})");
+}
+
+TEST(Json, AFileMayHoldWhatPythonWrites) {
+  const std::string path = testing::TempDir() + "khipu_python_words.json";
+  std::ofstream(path) << R"({"NaN \" null\\": [null, Infinity, -Infinity, -1, NaN, null, "Infinity"]})";
+  const Json items = read_json(path).at("NaN \" null\\");
+  std::filesystem::remove(path);
+  EXPECT_EQ(items[1], INFINITY);
+  EXPECT_EQ(items[2], -INFINITY);
+  EXPECT_TRUE(std::isnan(items[4].get<double>()));
+  EXPECT_TRUE(items[0].is_null() && items[3] == -1 && items[5].is_null() && items[6] == "Infinity");
+  EXPECT_THAT(refusal("[NaN]"), HasSubstr("not valid"));
 }
 
 // With a search for each key, this would take minutes.

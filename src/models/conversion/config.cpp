@@ -40,6 +40,16 @@ MetadataValue to_value(const Json& value) {
   return "a list of mixed items";
 }
 
+// transformers 5 writes infinity as {"__float__": "Infinity"}.
+void untag_floats(Json& value) {
+  if (!value.is_structured()) return;
+  for (Json& item : value) untag_floats(item);
+  if (value.size() != 1 || !value.contains("__float__")) return;
+  for (const auto& [word, number] : {std::pair{"Infinity", INFINITY}, {"-Infinity", -INFINITY}, {"NaN", NAN}}) {
+    if (value.is_object() && value.front() == word) value = number;
+  }
+}
+
 void flatten(const Json& object, const std::string& prefix, Metadata& config) {
   for (auto item = object.begin(); item != object.end(); ++item) {
     if (prefix.size() + item.key().size() > kMaxKeyBytes) continue;
@@ -51,7 +61,8 @@ void flatten(const Json& object, const std::string& prefix, Metadata& config) {
 }  // namespace
 
 Metadata read_config(const std::filesystem::path& path) {
-  const Json json = read_json(path, {.bytes = 16 * kMiB, .values = 500'000});
+  Json json = read_json(path, {.bytes = 16 * kMiB, .values = 500'000});
+  untag_floats(json);
   if (!json.is_object()) fail("{} should hold a JSON object. Download it again", path.string());
   Metadata config(path.string());
   flatten(json, "", config);
