@@ -59,7 +59,7 @@ void print_tensors(const GgufFile& file) {
 void print_memory(const GgufFile& file, const ModelOptions& model_options, ContextOptions options) {
   const Model model(file, model_options);
   options.context_length = model.context_length();
-  const ContextSize size = Context::measure(model.plan(), options);
+  const ContextSize size = Context::measure(model.network(), options);
   fmt::print("\nMemory for {} tokens, in steps of {}\n", options.context_length,
              std::min(options.step_tokens, options.context_length));
   const auto print = [](std::string_view label, uint64_t bytes, std::string_view note) {

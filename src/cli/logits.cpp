@@ -53,7 +53,7 @@ int logits_command(Flags& flags) {
 
   const Model model(resolve_model(source), model_options);
   context_options.context_length = model.context_length();
-  Context context(model.plan(), context_options);
+  Context context(model.network(), context_options);
   Sequence sequence = context.new_sequence();
 
   OutputFile output(output_path);

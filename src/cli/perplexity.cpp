@@ -63,7 +63,7 @@ void log_softmax(std::span<const float> logits, std::span<float> log_probabiliti
 class Scorer {
  public:
   Scorer(const Model& model, ContextOptions options)
-      : tokenizer_(model.metadata()), context_(model.plan(), with_length(options, model)) {}
+      : tokenizer_(model.metadata()), context_(model.network(), with_length(options, model)) {}
 
   int vocabulary_size() const { return context_.vocabulary_size(); }
 

@@ -139,7 +139,7 @@ int run_command(Flags& flags) {
   const Tokenizer tokenizer(model.metadata());
   Sampler sampler(options.sampling.applied_to(model_sampling_defaults(model.metadata())), tokenizer);
   options.context.context_length = model.context_length();
-  Context context(model.plan(), options.context);
+  Context context(model.network(), options.context);
   Generator generator(context, tokenizer);
   Speaker speaker(generator, sampler, options.reply, terminal);
   catch_interrupts();

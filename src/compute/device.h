@@ -5,21 +5,42 @@
 #include <vector>
 
 #include "base/token.h"
+#include "compute/float_rows.h"
 
 namespace khipu {
 
 struct StepToken {
   Token id = 0;
+  const float* embedding = nullptr;  // given in place of the id
   int position = 0;
-  int row = 0;         // where its keys and values go in its sequence's tracks
-  int first_page = 0;  // where its sequence's page table starts in Step::pages
+  int segment = 0;   // 1 in the second text of a pair
+  int row = 0;       // where its keys and values go in its sequence's tracks
+  int sequence = 0;  // index in Step::sequences
 };
 
-// Prompt chunks and single tokens of any number of sequences. A sequence's tokens are consecutive and in order.
+struct StepSequence {
+  int first_token = 0;  // its tokens in the step, which are consecutive and in order
+  int tokens = 0;
+  int rows = 0;                    // with this step's
+  const int* positions = nullptr;  // of each row, never falling; readable up to the end of the last page
+  int source_rows = 0;             // for cross attention
+  float* state = nullptr;          // updated in place
+};
+
+// Prompt chunks and single tokens of any number of sequences.
 struct Step {
   std::vector<StepToken> tokens;
-  std::vector<int> outputs;       // ascending indices into `tokens`
-  std::vector<std::byte*> pages;  // the sequences' page tables, end to end
+  std::vector<StepSequence> sequences;
+  std::vector<int> outputs;  // ascending indices into `tokens`
+  bool hidden_only = false;  // stop at the plan's hidden states
+
+  // The page tables, end to end, and where each starts: [sequence][table]. A page behind a window may be null.
+  std::vector<std::byte*> pages;
+  std::vector<size_t> page_starts;
+
+  std::byte* const* pages_of(int sequence, int table) const {
+    return pages.data() + page_starts[sequence * (page_starts.size() / sequences.size()) + table];
+  }
 };
 
 struct StepLimits {
@@ -27,22 +48,24 @@ struct StepLimits {
   int outputs = 0;
 };
 
-struct FloatRows {
-  float* data = nullptr;
-  size_t stride = 0;  // in floats
-
-  float* operator[](size_t row) const { return data + row * stride; }
+// A row per output, valid until the next step.
+struct StepResult {
+  FloatRows output;
+  FloatRows hidden;
 };
 
 class Device {
  public:
   virtual ~Device() = default;
 
-  // Writes the tokens' rows into their pages, and returns a row per output, valid until the next call.
-  virtual FloatRows run(const Step& step) = 0;
+  // Writes the tokens' rows into their pages and advances their sequences' states. It cannot fail.
+  virtual StepResult run(const Step& step) = 0;
 
   // Moves about `share` (0 to 1) of the weights into the device's own layout, if any are left. Results do not change.
   virtual void repack(double share) = 0;
+
+  // What it has set aside for a full step.
+  virtual size_t scratch_bytes() const = 0;
 };
 
 }  // namespace khipu

@@ -2,40 +2,14 @@
 #pragma once
 
 #include <cstddef>
-#include <initializer_list>
+#include <limits>
 #include <vector>
 
 #include "compute/ops.h"
+#include "compute/ops/shapes.h"
+#include "compute/track.h"
 
 namespace khipu {
-
-// Rows in a page of a track. Attention's tiles are pages, so this is part of the arithmetic.
-inline constexpr int kPageRows = 64;
-
-// What one attention layer keeps for each token.
-struct Track {
-  int heads = 0;
-  int key_width = 0;  // per head
-  int value_width = 0;
-  TensorType key_type = TensorType::kF16;
-  TensorType value_type = TensorType::kF16;
-
-  // A page holds, head after head, the head's keys and then its values.
-  size_t head_key_bytes() const { return kPageRows * row_bytes(key_type, key_width); }
-  size_t head_bytes() const { return head_key_bytes() + kPageRows * row_bytes(value_type, value_width); }
-  size_t page_bytes() const { return heads * head_bytes(); }
-};
-
-// The types that keys and values can be stored in.
-inline constexpr TensorType kCacheTypes[] = {TensorType::kF32,  TensorType::kF16,  TensorType::kBF16,
-                                             TensorType::kQ8_0, TensorType::kQ4_0, TensorType::kQ4_1,
-                                             TensorType::kQ5_0, TensorType::kQ5_1, TensorType::kIQ4_NL};
-
-// The result of an op: `width` floats per row.
-struct Value {
-  int node = -1;
-  int width = 0;
-};
 
 // Which of a step's tokens a node has rows for.
 enum class Rows { kAll, kOutputs };
@@ -49,29 +23,48 @@ struct Node {
 
 // Its matrices are views: whatever owns them must outlive the plan.
 struct Plan {
-  std::vector<Node> nodes;  // in order of execution; the last gives the logits
+  std::vector<Node> nodes;  // in order of execution; the last gives the output
+  int hidden = 0;           // the node whose rows are the tokens' embeddings, which may be the last
   std::vector<Track> tracks;
 
+  // What a step may hold.
+  int input_width = 0;  // of an embedding given in place of a token
+  int known_tokens = std::numeric_limits<int>::max();
+  int known_positions = kMaxPosition + 1;
+
   int output_width() const { return nodes.back().width; }
-  // All tracks share a page table: a page holds each track's part in turn.
-  size_t track_offset(int track) const;
-  size_t page_bytes() const { return track_offset(static_cast<int>(tracks.size())); }
+  int hidden_width() const { return nodes[hidden].width; }
 };
 
+// Builds a model's plans one after another. They share its tracks and states.
 class PlanBuilder {
  public:
   // Returns the index for Store and Attend. Throws if the types cannot hold rows of these widths.
-  int add_track(const Track& track);
+  int add_track(Track track);
+  // Floats that each sequence owns, zero at its start. Returns their offset in the sequence's state.
+  size_t add_state(size_t floats);
 
   // Throws if the inputs' widths do not fit the op.
-  Value add(Op op, std::initializer_list<Value> inputs = {});
+  template <class Kind>
+  Value add(Kind op, const std::vector<Value>& inputs = {}) {
+    const int width = result_width(op, Shapes(inputs, tracks_));
+    return append(std::make_shared<const Kind>(std::move(op)), inputs, width);
+  }
 
-  // Drops what neither a Store nor `output` depends on, and confines what no Store depends on to the wanted rows: a
-  // prompt token skips the output head and most of the last layer without the model asking for it.
-  Plan finish(Value output) &&;
+  // Drops what neither memory nor `output` depends on, and confines what memory does not depend on to the wanted rows:
+  // a prompt token skips the output head and most of the last layer without the model asking for it.
+  // `hidden` is `output` or something that it depends on. Values of this plan mean nothing to the next.
+  Plan finish(Value output, Value hidden);
+  Plan finish(Value output) { return finish(output, output); }
+
+  const MemoryLayout& memory() const { return memory_; }
 
  private:
-  Plan plan_;
+  Value append(Op&& op, const std::vector<Value>& inputs, int width);
+
+  std::vector<Node> nodes_;
+  std::vector<Track> tracks_;
+  MemoryLayout memory_;
 };
 
 }  // namespace khipu

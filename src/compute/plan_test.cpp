@@ -3,6 +3,11 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "compute/ops/attention.h"
+#include "compute/ops/channels.h"
+#include "compute/ops/inputs.h"
+#include "compute/ops/positions.h"
+#include "compute/ops/products.h"
 
 namespace khipu {
 namespace {
@@ -23,12 +28,23 @@ TEST(Plan, OnlyWhatAStoreNeedsRunsForEveryToken) {
   const Value logits = builder.add(linear(10, 6), {builder.add(Attend{track}, {queries})});
 
   std::vector<std::pair<int, Rows>> found;
-  for (const Node& node : std::move(builder).finish(logits).nodes) found.emplace_back(node.width, node.rows);
+  const Plan plan = builder.finish(logits);
+  for (const Node& node : plan.nodes) found.emplace_back(node.width, node.rows);
   using enum Rows;
   EXPECT_EQ(
       found,
       (decltype(found){
           {8, kAll}, {8, kOutputs}, {4, kOutputs}, {2, kAll}, {3, kAll}, {0, kAll}, {6, kOutputs}, {10, kOutputs}}));
+}
+
+TEST(Plan, TracksThatKeepRowsEquallyLongShareATable) {
+  PlanBuilder builder;
+  for (const int window : {0, 100, 0, 100, 7}) {
+    builder.add_track({.heads = 2, .key_width = 8, .value_width = 4, .retention = Window::sliding(window)});
+  }
+  std::vector<std::pair<int, size_t>> found;
+  for (const Table& table : builder.memory().tables) found.emplace_back(table.retention.size, table.row_bytes());
+  EXPECT_EQ(found, (decltype(found){{0, 0}, {0, 0}, {0, 96}, {100, 96}, {7, 48}}));
 }
 
 TEST(Plan, RefusesShapesThatDoNotFit) {

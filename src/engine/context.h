@@ -1,67 +1,80 @@
-// Runs a plan over sequences: tokens in, logits out.
+// Runs a network over sequences: tokens in, logits and hidden states out.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
-#include "base/token.h"
-#include "compute/plan.h"
+#include "compute/network.h"
+#include "engine/feed.h"
 #include "memory/sequence.h"
 
 namespace khipu {
 
+namespace cpu {
+class WeightStore;
+}
+
+// Contexts of one model that are given the same one repack its weights once between them.
+using SharedWeights = std::shared_ptr<cpu::WeightStore>;
+SharedWeights make_shared_weights();
+
 struct ContextOptions {
   int context_length = 0;  // the most tokens in one sequence; nothing is reserved for it
-  int step_tokens = 512;   // the most tokens in one step
+  int step_tokens = 512;   // the most tokens in one step; an encoder's input that is longer has a step to itself
   int threads = 0;         // 0: default_thread_count()
   bool repack = true;      // let the device copy weights into its own layout, when memory allows
+  MemoryOptions memory;
+  SharedWeights weights;  // may be null
 };
 
-// Tokens to append to a sequence.
-struct Feed {
-  enum class Logits { kNone, kLast, kAll };
-  Sequence* sequence = nullptr;
-  std::span<const Token> tokens;
-  Logits logits = Logits::kLast;
-};
-
-// `values` lasts until the callback returns.
-struct LogitsRow {
-  size_t feed = 0;
-  size_t token = 0;  // index in the feed's tokens
-  std::span<const float> values;
+struct DecodeOptions {
+  bool hidden_only = false;        // skip the output head
+  bool undo_if_cancelled = false;  // rather than keep the tokens of the finished steps
 };
 
 // Bytes that a context needs beside its weights.
 struct ContextSize {
-  size_t rows = 0;     // one sequence of `context_length` tokens
+  size_t rows = 0;     // pages and states; see Context::measure and Context::used
   size_t scratch = 0;  // a full step
 };
 
 class Context {
  public:
-  Context(Plan plan, const ContextOptions& options);
+  Context(Network network, const ContextOptions& options);
   ~Context();
 
-  // Allocates nothing of the sizes that it reports.
-  static ContextSize measure(const Plan& plan, const ContextOptions& options);
+  // `rows` is what one sequence of `context_length` tokens holds between steps, with a source as long.
+  // It allocates nothing of the sizes that it reports.
+  static ContextSize measure(const Network& network, const ContextOptions& options);
+  // `rows` is what all sequences hold now.
+  ContextSize used() const;
 
   // An empty sequence, which must not outlive the context.
-  Sequence new_sequence();
+  Sequence new_sequence() { return Sequence(memory()); }
 
   // Appends each feed to its sequence, in as few steps as `step_tokens` allows, and reports the wanted rows in order.
-  // Throws before any work if a token is outside the vocabulary, a sequence would outgrow the context length, or two
-  // feeds name one sequence. `cancelled` is asked before each step: if it says yes, the result is false and the
-  // sequences keep the tokens of the finished steps.
-  bool decode(std::span<const Feed> feeds, const std::function<void(const LogitsRow&)>& on_logits,
-              const std::function<bool()>& cancelled = {});
+  // Throws before any work if a feed breaks a rule of check_feed, or two feeds name one sequence. If memory runs out it
+  // throws OutOfMemory, and the sequences are as they were. `cancelled` is asked before each step: if it says yes, the
+  // result is false.
+  bool decode(std::span<const Feed> feeds, const RowCallback& on_logits, const CancelCheck& cancelled = {},
+              DecodeOptions options = {});
+
+  // Reads each feed whole through the encoder, many to a step, and reports the wanted hidden rows in order. If the
+  // model has a decoder too, a feed's sequence (which may be null) is emptied and gets the input as its source.
+  // If it throws or is cancelled, no sequence changes.
+  bool encode(std::span<const Feed> feeds, const RowCallback& on_hidden, const CancelCheck& cancelled = {});
+
+  // Rows of the head plan's input width, end to end, to rows of its output width.
+  std::vector<float> run_head(std::span<const float> rows);
 
   // Repacking is otherwise spread over the first steps, so that the first token does not wait for it.
   void finish_repacking();
 
-  const ContextOptions& options() const;  // with `threads` resolved
-  int vocabulary_size() const;            // logits in a row
+  const Network& network() const;
+  const ContextOptions& options() const;  // with `threads` and `context_length` resolved
+  int vocabulary_size() const { return network().main().output_width(); }  // logits in a row
+  Memory& memory();
 
  private:
   struct State;

@@ -8,6 +8,12 @@
 #include "tokenizer/tokenizer.h"
 
 namespace khipu {
+namespace {
+
+// More than a template puts before a reply.
+constexpr int kUnsettledTokens = 16;
+
+}  // namespace
 
 Generator::Generator(Context& context, const Tokenizer& tokenizer)
     : context_(context), tokenizer_(tokenizer), sequence_(context.new_sequence()) {}
@@ -16,8 +22,17 @@ Generator::Generator(Context& context, const Tokenizer& tokenizer)
 int Generator::keep_common_prefix(std::span<const Token> prompt) {
   const auto& held = sequence_.tokens();
   const auto difference = std::mismatch(prompt.begin(), prompt.end() - 1, held.begin(), held.end()).first;
-  sequence_.truncate(static_cast<int>(difference - prompt.begin()));
-  return sequence_.length();
+  return sequence_.rewind(static_cast<int>(difference - prompt.begin()));
+}
+
+// A chat template may write the end of this prompt, and the reply, differently in the next one.
+bool Generator::read_to_mark(std::span<const Token> prompt, const CancelCheck& cancelled) {
+  const int body = static_cast<int>(prompt.size()) - kUnsettledTokens;
+  if (!context_.memory().layout().forgets() || body <= sequence_.length()) return true;
+  const Feed feed{&sequence_, prompt.first(body).subspan(sequence_.length()), Feed::Logits::kNone};
+  const bool finished = context_.decode({&feed, 1}, {}, cancelled);
+  sequence_.mark();
+  return finished;
 }
 
 Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const ReplyOptions& options) {
@@ -55,7 +70,7 @@ Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const
 
   const Clock::time_point start = Clock::now();
   const auto seconds = [&] { return std::chrono::duration<double>(Clock::now() - start).count(); };
-  std::optional<Reply::End> end = step();
+  std::optional<Reply::End> end = read_to_mark(prompt, options.cancelled) ? step() : Reply::End::kCancelled;
   reply.prompt_seconds = seconds();
   reply.computed_tokens = sequence_.length() - reply.reused_tokens;
   while (!end) end = step();

@@ -38,6 +38,7 @@ class Generator {
 
  private:
   int keep_common_prefix(std::span<const Token> prompt);
+  bool read_to_mark(std::span<const Token> prompt, const CancelCheck& cancelled);
 
   Context& context_;
   const Tokenizer& tokenizer_;

@@ -1,1 +1,4 @@
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
 khipu_floor(memory LEVEL 2 ON base)
+target_link_libraries(khipu_memory PRIVATE PkgConfig::xxhash)

@@ -12,9 +12,8 @@ constexpr size_t kSlabBytes = 2 * kMiB;
 
 }  // namespace
 
-PagePool::PagePool(size_t page_bytes, int page_rows)
+PagePool::PagePool(size_t page_bytes)
     : page_bytes_(round_up(std::max<size_t>(page_bytes, 1), 64)),
-      page_rows_(page_rows),
       slab_pages_(std::max<size_t>(kSlabBytes / page_bytes_, 1)) {}
 
 Page PagePool::take() {

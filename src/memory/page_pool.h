@@ -23,7 +23,7 @@ class PagePool {
     size_t pool_bytes = 0;
   };
 
-  PagePool(size_t page_bytes, int page_rows);
+  explicit PagePool(size_t page_bytes);
   PagePool(const PagePool&) = delete;
   PagePool& operator=(const PagePool&) = delete;
 
@@ -31,7 +31,7 @@ class PagePool {
   Page take();
 
   size_t page_bytes() const { return page_bytes_; }
-  int page_rows() const { return page_rows_; }
+  size_t live_bytes() const { return live_pages_ * page_bytes_; }
   Audit audit() const;
 
  private:
@@ -44,7 +44,6 @@ class PagePool {
   void give_back(Slabs::iterator slab, std::byte* page);
 
   size_t page_bytes_;
-  int page_rows_;
   size_t slab_pages_;
   size_t live_pages_ = 0;
   Slabs slabs_;  // those with a free page come first

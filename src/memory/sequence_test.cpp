@@ -2,84 +2,124 @@
 
 #include <gtest/gtest.h>
 
-#include <random>
-#include <set>
-
-#include "base/bytes.h"
+#include "memory/testing.h"
 
 namespace khipu {
 namespace {
 
-constexpr int kRows = 4;
+constexpr int kTable = kFirstSequenceTable;
 
-// A row holds its own token.
-std::byte* row_of(const Sequence& sequence, int row) {
-  return sequence.pages()[row / kRows].get() + row % kRows * sizeof(Token);
-}
-
-void append(Sequence& sequence, const std::vector<Token>& tokens) {
-  sequence.reserve(static_cast<int>(tokens.size()));
-  for (int row = sequence.length(); const Token token : tokens) store_unaligned(row_of(sequence, row++), token);
-  sequence.commit(tokens);
+TEST(Sequence, SixteenForksOf4096TokensCopyNoFullPage) {
+  Memory memory = plain_memory({Window{}});
+  Sequence parent(memory);
+  append(parent, 4096);
+  std::vector<Sequence> forks(16, parent);
+  EXPECT_EQ(memory.audit().live_pages, 64);
+  for (Sequence& fork : forks) append(fork, 1);
+  EXPECT_EQ(memory.audit().live_pages, 64 + 16);
 }
 
 TEST(Sequence, AForkCopiesOnlyThePageThatItWritesInto) {
-  PagePool pool(kRows * sizeof(Token), kRows);
-  Sequence parent(pool);
-  append(parent, {1, 2, 3, 4, 5, 6, 7, 8, 9});
+  Memory memory = plain_memory({Window{}});
+  Sequence parent(memory);
+  append(parent, 130);
   Sequence child = parent;
-  EXPECT_EQ(pool.audit().live_pages, 3);
-  append(child, {10});
-  EXPECT_EQ(pool.audit().live_pages, 4);
-  EXPECT_EQ(child.pages()[1], parent.pages()[1]);
-  append(parent, {11});
-  EXPECT_EQ(pool.audit().live_pages, 4);
+  append(child, 1, 1000);
+  append(parent, 1, 2000);
+  EXPECT_EQ(memory.audit().live_pages, 4);
+  EXPECT_EQ(row_of(child, kTable, 129).token, 129);
+  EXPECT_EQ(row_of(child, kTable, 130).token, 1000);
+  EXPECT_EQ(row_of(parent, kTable, 130).token, 2000);
 }
 
-TEST(Sequence, MemoryFollowsTheTokensHeld) {
-  PagePool pool(kMiB, kRows);
-  Sequence sequence(pool);
-  EXPECT_EQ(pool.audit().pool_bytes, 0);
-  append(sequence, std::vector<Token>(5 * kRows));
-  EXPECT_EQ(pool.audit().pool_bytes, 6 * kMiB);
-  sequence.truncate(1);
-  EXPECT_EQ(pool.audit().pool_bytes, 2 * kMiB);
-  sequence.truncate(0);
-  EXPECT_EQ(pool.audit().pool_bytes, 0);
+TEST(Sequence, EmptySlabsGoBackToTheSystem) {
+  Memory memory({.tables = {{}, {}, {{}, kMiB}}}, nullptr);
+  Sequence sequence(memory);
+  EXPECT_EQ(memory.audit().pool_bytes, 0);
+  append(sequence, 5 * kPageRows);
+  EXPECT_EQ(memory.audit().pool_bytes, 6 * kMiB);
+  sequence.rewind(1);
+  EXPECT_EQ(memory.audit().pool_bytes, 2 * kMiB);
+  sequence.rewind(0);
+  EXPECT_EQ(memory.audit().pool_bytes, 0);
 }
 
-TEST(Sequence, RandomForksCutsAndAppendsNeverDisturbEachOther) {
-  std::mt19937 random(11);
-  PagePool pool(700 * kKiB, kRows);
-  std::vector<Sequence> sequences(5, Sequence(pool));
-  std::vector<std::vector<Token>> expected(sequences.size());
-  for (Token round = 0; round < 400; ++round) {
-    const size_t index = random() % sequences.size();
-    const size_t other = random() % sequences.size();
-    if (round % 4 == 0) {
-      sequences[index] = sequences[other];
-      expected[index] = expected[other];
-    } else if (round % 4 == 1) {
-      expected[index].resize(random() % (expected[index].size() + 1));
-      sequences[index].truncate(static_cast<int>(expected[index].size()));
-    } else {
-      const std::vector<Token> tokens(random() % 7, round);
-      append(sequences[index], tokens);
-      expected[index].insert(expected[index].end(), tokens.begin(), tokens.end());
+TEST(Sequence, AWindowsMemoryStopsGrowingAtWhatWasForetold) {
+  for (const Window window : {Window::sliding(100),
+                              Window::sliding(128),
+                              Window{Window::Kind::kChunked, 128},
+                              {Window::Kind::kChunked, 90}}) {
+    Memory memory = plain_memory({window});
+    Sequence sequence(memory);
+    size_t most = 0;
+    while (sequence.length() < 4000) {
+      append(sequence, 1);
+      most = std::max(most, memory.live_bytes());
     }
-
-    std::set<Page> held;
-    for (size_t each = 0; each < sequences.size(); ++each) {
-      std::vector<Token> rows(sequences[each].length());
-      for (int row = 0; row < sequences[each].length(); ++row)
-        rows[row] = load_unaligned<Token>(row_of(sequences[each], row));
-      ASSERT_EQ(rows, expected[each]) << "round " << round;
-      held.insert(sequences[each].pages().begin(), sequences[each].pages().end());
-    }
-    const PagePool::Audit audit = pool.audit();
-    ASSERT_EQ(audit.live_pages, held.size());
-    ASSERT_EQ(audit.live_pages + audit.free_pages, audit.pool_pages);
+    EXPECT_LE(most, 4 * kPlainPageBytes) << window.size;
+    EXPECT_EQ(most, sequence_bytes(memory.layout(), {}, 4000)) << window.size;
   }
+}
+
+TEST(Sequence, AWindowResumesNearItsEndAndAtMarks) {
+  Memory memory = plain_memory({Window{}, Window::sliding(100)});
+  Sequence sequence(memory);
+  append(sequence, 500);
+  sequence.mark();
+  append(sequence, 1500);
+  EXPECT_EQ(sequence.resumable(2000 - kPageRows), 2000 - kPageRows);
+  // The mark keeps its last page whole.
+  EXPECT_EQ(sequence.resumable(1500), 512);
+  EXPECT_EQ(sequence.resumable(300), 0);
+  EXPECT_THROW(sequence.erase(1500, 2000), Error);
+  EXPECT_EQ(sequence.rewind(500), 500);
+  EXPECT_EQ(row_of(sequence, kTable + 1, 401).token, 401);
+}
+
+TEST(Sequence, AStateResumesOnlyAtMarksWhichAreThinnedEvenly) {
+  Memory memory(plain_layout({}, true), nullptr, {.max_marks = 3});
+  Sequence sequence(memory);
+  for (const int count : {100, 100, 5, 100}) {
+    append(sequence, count, 1);
+    sequence.mark();
+  }
+  append(sequence, 9);
+  EXPECT_EQ(memory.audit().live_pages, 4);
+  EXPECT_EQ(sequence.resumable(313), 305);
+  EXPECT_EQ(sequence.resumable(99), 0);
+  EXPECT_EQ(sequence.rewind(204), 100);
+  EXPECT_EQ(state_of(sequence), 5050);
+  EXPECT_THROW(sequence.erase(3, 5), Error);
+}
+
+TEST(Sequence, EditsRewriteOnlyTheSequencesOwnRows) {
+  Memory memory = plain_memory({Window{}});
+  Sequence original(memory);
+  append(original, 300);
+  Sequence edited = original;
+  edited.erase(70, 100);
+  edited.reposition(70, 270, [](int position) { return position - 30; });
+  EXPECT_EQ(edited.pages(kTable)[0], original.pages(kTable)[0]);
+  for (int row = 0; row < 270; ++row) {
+    ASSERT_EQ(row_of(edited, kTable, row), (PlainRow{row < 70 ? row : row + 30, row}));
+    ASSERT_EQ(row_of(original, kTable, row), (PlainRow{row, row}));
+  }
+  Sequence afresh(memory);
+  append(afresh, 70);
+  append(afresh, 200, 100);
+  EXPECT_EQ(edited.digest(70), afresh.digest(70));
+  EXPECT_NE(edited.digest(71), afresh.digest(71));
+}
+
+TEST(Sequence, ARefusedReservationHoldsNothing) {
+  Memory memory = plain_memory({Window{}, Window::sliding(10)}, true);
+  Sequence sequence(memory);
+  append(sequence, 10);
+  const size_t before = memory.live_bytes();
+  memory.set_byte_limit(before + 3 * kPlainPageBytes);
+  EXPECT_THROW(append(sequence, 150), OutOfMemory);
+  EXPECT_EQ(memory.live_bytes(), before);
+  EXPECT_EQ(sequence.length(), 10);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compute/plan.h"
+#include "compute/ops/shapes.h"
 
 namespace khipu {
 

@@ -79,7 +79,8 @@ Model::Model(GgufFile file, const ModelOptions& options) : file_(std::move(file)
   check_vocabulary(metadata(), logits.width);
   warn_of_unused(loading);
 
-  plan_ = std::move(loading.plan).finish(logits);
+  network_.decoder = loading.plan.finish(logits, loading.hidden.value_or(logits));
+  network_.memory = loading.plan.memory();
   context_length_ = loading.context_length;
   trained_context_length_ = loading.trained_context_length;
   const bool stretched = options.rope.frequency_scale > 0 || options.rope.frequency_base > 0;

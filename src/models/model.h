@@ -1,4 +1,4 @@
-// A GGUF file, opened and described as a plan. Nothing above this floor asks which architecture it holds.
+// A GGUF file, opened and described as a network. Nothing above this floor asks which architecture it holds.
 #pragma once
 
 #include <filesystem>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compute/plan.h"
+#include "compute/network.h"
 #include "formats/gguf.h"
 
 namespace khipu {
@@ -45,8 +45,8 @@ class Model {
   const GgufFile& file() const { return file_; }
   const Metadata& metadata() const { return file_.metadata(); }  // with the overrides
 
-  // Its matrices are views of the file: the model, or a copy of file(), must outlive every copy of the plan.
-  const Plan& plan() const { return plan_; }
+  // Its matrices are views of the file: the model, or a copy of file(), must outlive every copy of it.
+  const Network& network() const { return network_; }
 
   // What the options ask for, cut to the size of a learned position table.
   int context_length() const { return context_length_; }
@@ -58,7 +58,7 @@ class Model {
 
  private:
   GgufFile file_;
-  Plan plan_;
+  Network network_;
   int context_length_ = 0;
   int trained_context_length_ = 0;
 };

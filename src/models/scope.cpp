@@ -82,8 +82,10 @@ std::vector<float> Scope::bias(std::string_view name, int size) const {
   return loading_->file.find_tensor(whole_name) == nullptr ? std::vector<float>() : finite_values(whole_name, size);
 }
 
-int Scope::add_track(int heads, int key_width, int value_width) const {
-  return loading_->plan.add_track({heads, key_width, value_width, options().key_type, options().value_type});
+int Scope::add_track(Track track) const {
+  track.key_type = options().key_type;
+  track.value_type = options().value_type;
+  return loading_->plan.add_track(track);
 }
 
 Linear slice_outputs(const Linear& fused, int first, int count) {

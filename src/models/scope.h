@@ -6,6 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "compute/ops/attention.h"
+#include "compute/ops/channels.h"
+#include "compute/ops/inputs.h"
+#include "compute/ops/positions.h"
+#include "compute/ops/products.h"
 #include "models/model.h"
 #include "models/settings.h"
 
@@ -18,6 +23,7 @@ struct Loading {
   int context_length = 0;
   int trained_context_length = 0;
   PlanBuilder plan;
+  std::optional<Value> hidden;
   std::set<const GgufTensor*> used;
 };
 
@@ -50,9 +56,15 @@ class Scope : public Settings {
   std::vector<float> weights(std::string_view name, int size) const;
   std::vector<float> bias(std::string_view name, int size) const;
 
-  Value add(Op op, std::initializer_list<Value> inputs = {}) const { return loading_->plan.add(std::move(op), inputs); }
-  // A track in the cache types that the options ask for.
-  int add_track(int heads, int key_width, int value_width) const;
+  template <class Kind>
+  Value add(Kind op, const std::vector<Value>& inputs = {}) const {
+    return loading_->plan.add(std::move(op), inputs);
+  }
+  // The track gets the cache types that the options ask for.
+  int add_track(Track track) const;
+  size_t add_state(size_t floats) const { return loading_->plan.add_state(floats); }
+  // Names what the decoder gives as a token's embedding.
+  void set_hidden(Value hidden) const { loading_->hidden = hidden; }
 
  private:
   std::string tensor_name(std::string_view module, std::string_view suffix) const;

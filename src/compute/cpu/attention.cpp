@@ -1,7 +1,9 @@
 #include "compute/cpu/attention.h"
 
+#include <algorithm>
 #include <cstring>
 
+#include "compute/cpu/head_row.h"
 #include "compute/cpu/twins/twins.h"
 
 namespace khipu::cpu {
@@ -22,52 +24,59 @@ Attention::Attention(Workers& workers, std::span<const Track> tracks) : workers_
     widest_key = std::max(widest_key, track.key_width);
     widest_value = std::max(widest_value, track.value_width);
   }
-  const size_t threads = workers.pool.size();
-  scratch_ = FloatBuffer(threads, scratch_floats);
-  queries_ = FloatBuffer(threads * kMaxTaskQueries, widest_key);
-  parts_.resize(threads * kPartialsPerThread * kMaxTaskQueries);
-  sums_ = FloatBuffer(parts_.size(), widest_value);
+  const size_t threads = workers.threads();
+  const size_t parts = threads * kPartialsPerThread * kMaxTaskQueries;
+  scratch_ = workers.allocate_rows(threads, scratch_floats);
+  queries_ = workers.allocate_rows(threads * kMaxTaskQueries, widest_key);
+  parts_ = reinterpret_cast<SoftmaxPart*>(workers.allocate(parts * sizeof(SoftmaxPart)));
+  sums_ = workers.allocate_rows(parts, widest_value);
 }
 
-void Attention::store(const PlacedTrack& placed, const Step& step, int token, Rows rows, int thread) const {
-  const Track& track = placed.track;
+void Attention::store(const Track& track, const Step& step, int token, Rows rows, int thread) const {
   const StepToken& stored = step.tokens[token];
-  const int row = stored.row % kPageRows;
-  const int lane = row % kTileRows;
-  const size_t key_bytes = row_bytes(track.key_type, track.key_width);
-  const size_t value_offset = track.head_key_bytes() + row * row_bytes(track.value_type, track.value_width);
+  std::byte* page = step.pages_of(stored.sequence, track.table)[stored.row / kPageRows];
   const auto encode = workers_.kernels.rows.encode;
   auto* encoded = reinterpret_cast<std::byte*>(scratch_[thread]);
-  std::byte* head = step.pages[stored.first_page + stored.row / kPageRows] + placed.offset;
-  for (int index = 0; index < track.heads; ++index, head += track.head_bytes()) {
-    const float* key = rows.keys + index * track.key_width;
-    if (traits(track.key_type).quantised()) {
-      encode(track.key_type, key, track.key_width, head + row * key_bytes);
-    } else {
-      encode(track.key_type, key, track.key_width, encoded);
-      put_tile_row(track.key_type, track.key_width, encoded, lane, head + (row - lane) * key_bytes);
-    }
-    encode(track.value_type, rows.values + index * track.value_width, track.value_width, head + value_offset);
+  for (int head = 0; head < track.heads; ++head) {
+    const HeadRow place(track, head, stored.row % kPageRows);
+    encode(track.key_type, rows.keys + head * track.key_width, track.key_width, encoded);
+    place.put_key(encoded, page);
+    if (track.values_in_keys) continue;
+    encode(track.value_type, rows.values + head * track.value_width, track.value_width, page + place.value_offset());
   }
+}
+
+QueryRange Attention::rows_seen_by(const StepToken& token) const {
+  const StepSequence& sequence = job_.step->sequences[token.sequence];
+  if (job_.track->life == Track::Life::kSource) return {.first = 0, .end = sequence.source_rows};
+  const int end = job_.track->life == Track::Life::kSequence ? token.row + 1 : sequence.rows;
+  const Window window = job_.op->window;
+  if (window == Window{}) return {.first = 0, .end = end, .position = token.position};
+  const int* rows = sequence.positions;
+  return {.first = static_cast<int>(std::lower_bound(rows, rows + end, window.first_position(token.position)) - rows),
+          .end = static_cast<int>(std::upper_bound(rows, rows + end, window.last_position(token.position)) - rows),
+          .position = token.position};
 }
 
 QueryRange Attention::range_of(int query, int head) const {
   const Attend& op = *job_.op;
-  const int row = job_.step->tokens[job_.tokens[query / group_]].row;
-  return {.first = op.window == 0 ? 0 : std::max(row + 1 - op.window, 0),
-          .end = row + 1,
-          .own_row = row,
-          .slope = op.alibi_slopes.empty() ? 0 : op.alibi_slopes[head * group_ + query % group_]};
+  const int query_head = head * group_ + query % group_;
+  QueryRange range = seen_[query / group_];
+  if (!op.alibi_slopes.empty()) range.slope = op.alibi_slopes[query_head];
+  if (!op.distance_biases.empty())
+    range.biases = &op.distance_biases[op.distance_biases.size() / job_.heads * query_head];
+  return range;
 }
 
 void Attention::find_blocks() {
   blocks_.clear();
   const int rows = static_cast<int>(job_.tokens.size());
-  const auto sequence_of = [&](int row) { return job_.step->tokens[job_.tokens[row]].first_page; };
+  seen_.clear();
+  for (int row = 0; row < rows; ++row) seen_.push_back(rows_seen_by(token_of(row)));
   int tasks = 0;
   for (int first = 0, end = 0; first < rows; first = end) {
-    while (end < rows && sequence_of(end) == sequence_of(first)) ++end;
-    for (int head = 0; head < job_.placed->track.heads; ++head) {
+    while (end < rows && token_of(end).sequence == token_of(first).sequence) ++end;
+    for (int head = 0; head < job_.track->heads; ++head) {
       for (int query = first * group_; query < end * group_; query += kMaxTaskQueries) {
         const int count = std::min(kMaxTaskQueries, end * group_ - query);
         const int first_segment = range_of(query, head).first / kSegmentRows;
@@ -80,12 +89,12 @@ void Attention::find_blocks() {
 }
 
 Attention::Partial Attention::partial(size_t index) {
-  return {&parts_[index * kMaxTaskQueries], {sums_[index * kMaxTaskQueries], sums_.rows().stride}};
+  return {&parts_[index * kMaxTaskQueries], {sums_[index * kMaxTaskQueries], sums_.stride}};
 }
 
 void Attention::attend(const Job& job) {
   job_ = job;
-  group_ = job.heads / job.placed->track.heads;
+  group_ = job.heads / job.track->heads;
   find_blocks();
   const int blocks = static_cast<int>(blocks_.size());
   const int segments = blocks_.back().first_task + blocks_.back().end_segment - blocks_.back().first_segment;
@@ -116,8 +125,8 @@ void Attention::attend(const Job& job) {
 }
 
 void Attention::attend_segment(const Block& block, int segment, Partial result, int thread) const {
-  const Track& track = job_.placed->track;
-  const FloatRows queries{queries_[thread * kMaxTaskQueries], queries_.rows().stride};
+  const Track& track = *job_.track;
+  const FloatRows queries{queries_[thread * kMaxTaskQueries], queries_.stride};
   QueryRange ranges[kMaxTaskQueries];
   for (int index = 0; index < block.count; ++index) {
     const int query = block.first_query + index;
@@ -125,14 +134,19 @@ void Attention::attend_segment(const Block& block, int segment, Partial result, 
     const float* source = job_.queries[query / group_] + (block.head * group_ + query % group_) * track.key_width;
     std::memcpy(queries[index], source, track.key_width * sizeof(float));
   }
-  const Step& step = *job_.step;
+  const Attend& op = *job_.op;
+  const int sequence = token_of(block.first_query / group_).sequence;
+  const bool uses_distances = !op.alibi_slopes.empty() || !op.distance_biases.empty();
   workers_.kernels.attend({
       .track = &track,
-      .pages = step.pages.data() + step.tokens[job_.tokens[block.first_query / group_]].first_page,
-      .head_offset = job_.placed->offset + block.head * track.head_bytes(),
+      .pages = job_.step->pages_of(sequence, track.table),
+      .head_offset = track.page_offset + block.head * track.head_bytes(),
       .first_page = std::max(segment * kSegmentPages, ranges[0].first / kPageRows),
       .end_page = std::min((segment + 1) * kSegmentPages, divide_up(ranges[block.count - 1].end, kPageRows)),
-      .scale = job_.op->scale,
+      .scale = op.scale,
+      .soft_cap = op.soft_cap,
+      .positions = uses_distances ? job_.step->sequences[sequence].positions : nullptr,
+      .bias_reach = static_cast<int>(op.distance_biases.size()) / job_.heads / 2,
       .count = block.count,
       .queries = queries,
       .ranges = ranges,
@@ -145,7 +159,7 @@ void Attention::attend_segment(const Block& block, int segment, Partial result, 
 // A segment in which a query saw no row is there for the block's other queries, and must leave no trace on it.
 void Attention::merge(const Block& block, Partial next, Partial merged) const {
   const RowKernels& rows = workers_.kernels.rows;
-  const int width = job_.placed->track.value_width;
+  const int width = job_.track->value_width;
   for (int query = 0; query < block.count; ++query) {
     SoftmaxPart& into = merged.parts[query];
     const SoftmaxPart& part = next.parts[query];
@@ -169,11 +183,14 @@ void Attention::merge(const Block& block, Partial next, Partial merged) const {
 }
 
 void Attention::write_result(const Block& block, Partial merged) const {
-  const int width = job_.placed->track.value_width;
+  const int width = job_.track->value_width;
   for (int index = 0; index < block.count; ++index) {
     const int query = block.first_query + index;
-    float* result = job_.result[query / group_] + (block.head * group_ + query % group_) * width;
-    workers_.kernels.rows.scale(merged.sums[index], 1 / merged.parts[index].total, result, width);
+    const int head = block.head * group_ + query % group_;
+    const SoftmaxPart& part = merged.parts[index];
+    const float sink = job_.op->sinks.empty() ? 0 : twins::exponential(job_.op->sinks[head] - part.maximum);
+    workers_.kernels.rows.scale(merged.sums[index], 1 / (part.total + sink), job_.result[query / group_] + head * width,
+                                width);
   }
 }
 

@@ -4,19 +4,16 @@
 #include <span>
 #include <vector>
 
+#include "compute/cpu/tasks/attention.h"
 #include "compute/cpu/workers.h"
+#include "compute/device.h"
+#include "compute/ops/attention.h"
 
 namespace khipu::cpu {
 
 // A query's softmax is taken over runs of this many pages on their own, which are then merged in order. That is so for
 // every query, so that threads can share a long context without changing a bit.
 inline constexpr int kSegmentPages = 8;
-
-// A track and where it starts in a page.
-struct PlacedTrack {
-  Track track;
-  size_t offset = 0;
-};
 
 class Attention {
  public:
@@ -27,11 +24,11 @@ class Attention {
     const float* values;
   };
   // Threads may store different tokens at once.
-  void store(const PlacedTrack& placed, const Step& step, int token, Rows rows, int thread) const;
+  void store(const Track& track, const Step& step, int token, Rows rows, int thread) const;
 
   struct Job {
     const Attend* op;
-    const PlacedTrack* placed;
+    const Track* track;
     int heads;  // of the queries
     const Step* step;
     std::span<const int> tokens;  // for each row of the queries, its index in the step
@@ -57,6 +54,8 @@ class Attention {
     FloatRows sums;
   };
 
+  const StepToken& token_of(int row) const { return job_.step->tokens[job_.tokens[row]]; }
+  QueryRange rows_seen_by(const StepToken& token) const;
   QueryRange range_of(int query, int head) const;
   void find_blocks();
   Partial partial(size_t index);
@@ -65,10 +64,11 @@ class Attention {
   void write_result(const Block& block, Partial merged) const;
 
   Workers& workers_;
-  FloatBuffer scratch_;  // a row for each thread
-  FloatBuffer queries_;  // kMaxTaskQueries rows for each thread
-  std::vector<SoftmaxPart> parts_;
-  FloatBuffer sums_;
+  FloatRows scratch_;  // a row for each thread
+  FloatRows queries_;  // kMaxTaskQueries rows for each thread
+  SoftmaxPart* parts_ = nullptr;
+  FloatRows sums_;
+  std::vector<QueryRange> seen_;  // by each row of the queries
   std::vector<Block> blocks_;
   Job job_{};
   int group_ = 1;

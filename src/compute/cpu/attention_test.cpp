@@ -1,5 +1,6 @@
 #include "compute/cpu/attention.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "compute/cpu/testing.h"
@@ -8,65 +9,108 @@
 namespace khipu::cpu {
 namespace {
 
+enum class Extra { kNone, kAlibi, kDistanceBiases, kSinks, kSoftCap };
+
 struct Case {
   std::string name;
   Track track;
   int heads = 0;
   int tokens = 0;
-  int window = 0;
-  bool alibi = false;
+  Window window;
+  Extra extra = Extra::kNone;
 };
+
+constexpr int kBiasReach = 20;
 
 class AttentionTest : public testing::TestWithParam<Case> {
  protected:
   AttentionTest() {
-    for (int head = 0; head < case_.heads && case_.alibi; ++head)
+    track_.page_offset = 64;
+    for (int head = 0; head < case_.heads && case_.extra == Extra::kAlibi; ++head) {
       op_.alibi_slopes.push_back(0.3F / static_cast<float>(1 + head));
+    }
+    if (case_.extra == Extra::kDistanceBiases) {
+      op_.distance_biases = random_floats(random_, case_.heads * (2 * kBiasReach + 1));
+    }
+    if (case_.extra == Extra::kSinks) op_.sinks = random_floats(random_, case_.heads, 3);
+    if (case_.extra == Extra::kSoftCap) op_.soft_cap = 2;
   }
 
-  // The results of the tokens from `first_wanted` on, read `chunk` at a time into pages that start as NaN.
-  std::vector<float> run(const Kernels& kernels, int threads, int chunk, int first_wanted) {
-    Workers workers{kernels, ThreadPool(threads)};
+  bool causal() const { return track_.life == Track::Life::kSequence; }
+
+  // The results of the last tokens, read `chunk` at a time into pages that start as NaN.
+  std::vector<float> run(const Kernels& kernels, int threads, int chunk) {
+    Workers workers(kernels, threads);
     Attention attention(workers, {&track_, 1});
-    const PlacedTrack placed{track_, 64};
     std::vector<std::vector<std::byte>> pages(divide_up(case_.tokens, kPageRows),
-                                              std::vector(placed.offset + track_.page_bytes(), std::byte{0xff}));
-    std::vector<float> result((case_.tokens - first_wanted) * result_width_);
-    Step step{.pages = {nullptr}};
+                                              std::vector(track_.page_offset + track_.page_bytes(), std::byte{0xff}));
+    std::vector<int> positions(pages.size() * kPageRows);
+    std::iota(positions.begin(), positions.end(), 0);
+    std::vector<float> result((case_.tokens - first_wanted_) * result_width_);
+    Step step{.pages = {nullptr}, .page_starts = {1}};
     for (auto& page : pages) step.pages.push_back(page.data());
-    for (int first = 0; first < case_.tokens; first += chunk) {
+    for (int first = 0, end = 0; first < case_.tokens; first = end) {
+      end = causal() ? std::min(first + chunk, case_.tokens) : case_.tokens;
       step.tokens.clear();
+      step.sequences = {{.tokens = end - first, .rows = end, .positions = positions.data()}};
       std::vector<int> wanted;
-      for (int row = first; row < std::min(first + chunk, case_.tokens); ++row) {
-        step.tokens.push_back({.position = row, .row = row, .first_page = 1});
-        attention.store(placed, step, row - first, {key(row, 0), value(row, 0)}, 0);
-        if (row >= first_wanted) wanted.push_back(row - first);
+      for (int row = first; row < end; ++row) {
+        step.tokens.push_back({.position = row, .row = row});
+        attention.store(track_, step, row - first, {key(row, 0), value(row, 0)}, 0);
+        if (row >= first_wanted_) wanted.push_back(row - first);
       }
       if (wanted.empty()) continue;
       const int row = first + wanted[0];
-      attention.attend({&op_,
-                        &placed,
-                        case_.heads,
-                        &step,
-                        wanted,
-                        {&queries_[row * query_width_], query_width_},
-                        {&result[(row - first_wanted) * result_width_], result_width_}});
+      const FloatRows queries{&queries_[row * query_width_], query_width_};
+      const FloatRows rows{&result[(row - first_wanted_) * result_width_], result_width_};
+      attention.attend({&op_, &track_, case_.heads, &step, wanted, queries, rows});
     }
     return result;
+  }
+
+  bool sees(int token, int row) const {
+    if (causal() && row > token) return false;
+    const int size = case_.window.size;
+    switch (case_.window.kind) {
+      case Window::Kind::kSliding:
+        return token - row < size;
+      case Window::Kind::kChunked:
+        return token / size == row / size;
+      case Window::Kind::kSymmetric:
+        return std::abs(token - row) <= size / 2;
+      default:
+        return true;
+    }
+  }
+
+  double score(double product, int head, int distance) const {
+    const double scaled = product * op_.scale;
+    switch (case_.extra) {
+      case Extra::kAlibi:
+        return scaled - op_.alibi_slopes[head] * static_cast<double>(std::abs(distance));
+      case Extra::kSoftCap:
+        return op_.soft_cap * std::tanh(scaled / op_.soft_cap);
+      case Extra::kDistanceBiases:
+        return scaled + op_.distance_biases[head * (2 * kBiasReach + 1) + kBiasReach +
+                                            std::clamp(distance, -kBiasReach, kBiasReach)];
+      default:
+        return scaled;
+    }
   }
 
   // The textbook formula in doubles, on rows as their types round them.
   std::vector<double> reference(int token, int head) {
     const int shared = head / (case_.heads / track_.heads);
     std::vector<double> sums(track_.value_width);
-    double total = 0;
-    for (int row = case_.window == 0 ? 0 : std::max(token + 1 - case_.window, 0); row <= token; ++row) {
+    double total = op_.sinks.empty() ? 0 : std::exp(static_cast<double>(op_.sinks[head]));
+    for (int row = 0; row < case_.tokens; ++row) {
+      if (!sees(token, row)) continue;
       const std::vector<float> stored_key = as_stored(track_.key_type, key(row, shared), track_.key_width);
       const double product = std::inner_product(stored_key.begin(), stored_key.end(),
                                                 &queries_[token * query_width_ + head * track_.key_width], 0.0);
-      const double weight =
-          std::exp(product * op_.scale - (case_.alibi ? op_.alibi_slopes[head] * static_cast<double>(token - row) : 0));
-      const std::vector<float> stored_value = as_stored(track_.value_type, value(row, shared), track_.value_width);
+      const double weight = std::exp(score(product, head, row - token));
+      const std::vector<float> stored_value =
+          track_.values_in_keys ? stored_key : as_stored(track_.value_type, value(row, shared), track_.value_width);
       for (int i = 0; i < track_.value_width; ++i) sums[i] += weight * stored_value[i];
       total += weight;
     }
@@ -86,7 +130,7 @@ class AttentionTest : public testing::TestWithParam<Case> {
   float* value(int row, int head) { return &values_[(row * track_.heads + head) * track_.value_width]; }
 
   const Case case_ = GetParam();
-  const Track track_ = case_.track;
+  Track track_ = case_.track;
   const size_t query_width_ = case_.heads * track_.key_width;
   const size_t result_width_ = case_.heads * track_.value_width;
   const int first_wanted_ = case_.tokens - 23;
@@ -98,7 +142,7 @@ class AttentionTest : public testing::TestWithParam<Case> {
 };
 
 TEST_P(AttentionTest, TheTwinIsSoftmaxAttention) {
-  const std::vector<float> result = run(twins::kernels(), 1, case_.tokens, first_wanted_);
+  const std::vector<float> result = run(twins::kernels(), 1, case_.tokens);
   for (const int token : {first_wanted_, case_.tokens - 1}) {
     for (int head = 0; head < case_.heads; ++head) {
       const std::vector<double> expected = reference(token, head);
@@ -111,19 +155,20 @@ TEST_P(AttentionTest, TheTwinIsSoftmaxAttention) {
 }
 
 TEST_P(AttentionTest, GivesTheSameBitsHoweverTheWorkIsCut) {
-  const std::vector<float> expected = run(twins::kernels(), 1, case_.tokens, first_wanted_);
+  const std::vector<float> expected = run(twins::kernels(), 1, case_.tokens);
   for (const Kernels* kernels : vector_kernels()) {
     for (const auto& [threads, chunk] : {std::pair{1, case_.tokens}, {3, 1}, {2, 7}}) {
-      EXPECT_TRUE(same_bits(expected, run(*kernels, threads, chunk, first_wanted_)))
+      EXPECT_TRUE(same_bits(expected, run(*kernels, threads, chunk)))
           << kernels->name << ", " << threads << " threads, chunks of " << chunk;
     }
   }
 }
 
 TEST_P(AttentionTest, ALaterInfinityDoesNotReachEarlierTokens) {
-  std::vector<float> expected = run(twins::kernels(), 1, case_.tokens, first_wanted_);
+  if (!causal()) return;
+  std::vector<float> expected = run(twins::kernels(), 1, case_.tokens);
   *key(case_.tokens - 1, 0) = *value(case_.tokens - 1, 0) = INFINITY;
-  std::vector<float> found = run(*supported_kernels().back(), 1, case_.tokens, first_wanted_);
+  std::vector<float> found = run(*supported_kernels().back(), 1, case_.tokens);
   expected.resize(expected.size() - result_width_);
   found.resize(expected.size());
   EXPECT_TRUE(same_bits(expected, found));
@@ -131,16 +176,38 @@ TEST_P(AttentionTest, ALaterInfinityDoesNotReachEarlierTokens) {
 
 using enum TensorType;
 
-INSTANTIATE_TEST_SUITE_P(
-    Shapes, AttentionTest,
-    testing::Values(Case{"FirstTokens", {2, 64, 64}, 8, 23}, Case{"AcrossAPage", {1, 32, 32, kF32, kF32}, 7, 75},
-                    Case{"AcrossSegments", {1, 16, 16}, 3, 1030}, Case{"OddWidths", {3, 24, 40, kBF16, kBF16}, 3, 70},
-                    Case{"WideHeads", {1, 80, 112}, 1, 130}, Case{"ManyHeadsOnOne", {1, 8, 8}, 50, 30},
-                    Case{"WindowLeavesASegment", {1, 16, 16}, 2, 600, 77}, Case{"TinyWindow", {1, 16, 16}, 1, 140, 2},
-                    Case{"Alibi", {3, 16, 16}, 6, 520, 0, true}, Case{"Q8_0AndQ4_0", {2, 64, 32, kQ8_0, kQ4_0}, 4, 70},
-                    Case{"Q4_1AndQ5_0", {1, 32, 64, kQ4_1, kQ5_0}, 2, 70},
-                    Case{"Q5_1AndIq4", {1, 32, 32, kQ5_1, kIQ4_NL}, 2, 70}),
-    [](const auto& named) { return named.param.name; });
+Track encoders(Track track) {
+  track.life = Track::Life::kStep;
+  return track;
+}
+
+Track latent(Track track) {
+  track.values_in_keys = true;
+  return track;
+}
+
+const Case kCases[] = {{"FirstTokens", {2, 64, 64}, 8, 23},
+                       {"AcrossAPage", {1, 32, 32, kF32, kF32}, 7, 75},
+                       {"AcrossSegments", {1, 16, 16}, 3, 1030},
+                       {"OddWidths", {3, 24, 40, kBF16, kBF16}, 3, 70},
+                       {"WideHeads", {1, 80, 112}, 1, 130},
+                       {"ManyHeadsOnOne", {1, 8, 8}, 50, 30},
+                       {"WindowLeavesASegment", {1, 16, 16}, 2, 600, Window::sliding(77)},
+                       {"TinyWindow", {1, 16, 16}, 1, 140, Window::sliding(2)},
+                       {"AcrossAChunkEdge", {1, 16, 16}, 2, 110, {Window::Kind::kChunked, 50}},
+                       {"Alibi", {3, 16, 16}, 6, 520, {}, Extra::kAlibi},
+                       {"Sinks", {2, 16, 16}, 4, 520, {}, Extra::kSinks},
+                       {"SoftCap", {1, 16, 16}, 2, 70, {}, Extra::kSoftCap},
+                       {"Latent", latent({1, 40, 24}), 4, 70},
+                       {"LatentQ8_0", latent({1, 96, 64, kQ8_0}), 2, 70},
+                       {"Encoder", encoders({2, 16, 16}), 2, 70, {}, Extra::kDistanceBiases},
+                       {"SymmetricWindow", encoders({1, 16, 16}), 2, 80, {Window::Kind::kSymmetric, 10}},
+                       {"Q8_0AndQ4_0", {2, 64, 32, kQ8_0, kQ4_0}, 4, 70},
+                       {"Q4_1AndQ5_0", {1, 32, 64, kQ4_1, kQ5_0}, 2, 70},
+                       {"Q5_1AndIq4", {1, 32, 32, kQ5_1, kIQ4_NL}, 2, 70}};
+
+INSTANTIATE_TEST_SUITE_P(Shapes, AttentionTest, testing::ValuesIn(kCases),
+                         [](const auto& named) { return named.param.name; });
 
 }  // namespace
 }  // namespace khipu::cpu

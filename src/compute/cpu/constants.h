@@ -23,4 +23,21 @@ inline constexpr float kExpSeries[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F
 inline constexpr float kGeluLinear = 1.59576912F;
 inline constexpr float kGeluCubic = 0.0713548163F;
 
+// erfc(z) = exp(-z^2) * t * (a series in t), with t = 1 / (1 + kErfcRate * z), to 1.5e-7 (Abramowitz and
+// Stegun, 7.1.26).
+inline constexpr float kErfcRate = 0.3275911F;
+inline constexpr float kErfcSeries[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
+inline constexpr float kRootOfHalf = 0.707106781F;
+
+// ln(1 + y) = z * (a series in z^2), with z = y / (2 + y). For y <= 1 the next term is under 2^-26.
+inline constexpr float kLogSeries[] = {2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F};
+
+// Below this magnitude tanh(x) is x * (Taylor's series in x^2): its form with exp would cancel too many digits.
+inline constexpr float kTanhSeriesLimit = 0.25F;
+inline constexpr float kTanhSeries[] = {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F};
+
+// Activation::kClampedSwish.
+inline constexpr float kSwishLimit = 7.0F;
+inline constexpr float kSwishRate = 1.702F;
+
 }  // namespace khipu::cpu

@@ -18,19 +18,8 @@ ExpertWeights::ExpertWeights(const Experts& experts, WeightStore& store) : op(&e
   }
 }
 
-void ExpertLimits::include(const Experts& op, int tokens) {
-  const Experts::Expert& expert = op.experts.front();
-  choices = std::max(choices, static_cast<size_t>(tokens) * op.used);
-  outer_width = std::max({outer_width, expert.up.columns, expert.down.rows});
-  inner_width = std::max(inner_width, expert.up.rows);
-}
-
-ExpertMixer::ExpertMixer(Workers& workers, Multiplier& multiplier, const ExpertLimits& limits)
-    : workers_(workers),
-      multiplier_(multiplier),
-      choices_(limits.choices),
-      outer_(limits.choices, limits.outer_width),
-      inner_(limits.choices, limits.inner_width) {}
+ExpertMixer::ExpertMixer(Workers& workers, Multiplier& multiplier, Buffers buffers, size_t choices)
+    : workers_(workers), multiplier_(multiplier), choices_(choices), outer_(buffers.outer), inner_(buffers.inner) {}
 
 void ExpertMixer::route(const Experts& op, const float* logits, Choice* choices) {
   const int experts = static_cast<int>(op.experts.size());
@@ -65,11 +54,11 @@ void ExpertMixer::multiply(const ExpertWeights& weights, bool gated, int choices
     products_.push_back({.weights = gated ? weights.gates[expert] : weights.downs[expert],
                          .up = gated ? weights.ups[expert] : nullptr,
                          .activation = weights.op->activation,
-                         .result = (gated ? inner_ : outer_).rows(),
+                         .result = gated ? inner_ : outer_,
                          .first_token = first,
                          .tokens = ends_[expert] - first});
   }
-  multiplier_.run(products_, (gated ? outer_ : inner_).rows(), choices);
+  multiplier_.run(products_, gated ? outer_ : inner_, choices);
 }
 
 void ExpertMixer::run(const Job& job) {

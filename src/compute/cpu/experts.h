@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compute/cpu/products.h"
+#include "compute/ops/experts.h"
 
 namespace khipu::cpu {
 
@@ -16,22 +17,14 @@ struct ExpertWeights {
   Roundings input_roundings, inner_roundings;
 };
 
-// The most that a plan's Experts ops need. A choice is a token with one of its experts.
-struct ExpertLimits {
-  size_t choices = 0;
-  int outer_width = 0;
-  int inner_width = 0;
-
-  void include(const Experts& op, int tokens);
-  size_t slices() const { return Multiplier::slices_for(choices, std::max(outer_width, inner_width)); }
-  size_t bytes() const {
-    return FloatBuffer::bytes_for(choices, outer_width) + FloatBuffer::bytes_for(choices, inner_width);
-  }
-};
-
 class ExpertMixer {
  public:
-  ExpertMixer(Workers& workers, Multiplier& multiplier, const ExpertLimits& limits);
+  // Each has a row for every choice: a token with one of its experts.
+  struct Buffers {
+    const FloatRows& outer;  // the experts' inputs, and then their results
+    const FloatRows& inner;
+  };
+  ExpertMixer(Workers& workers, Multiplier& multiplier, Buffers buffers, size_t choices);
 
   struct Job {
     const ExpertWeights* weights;
@@ -58,8 +51,8 @@ class ExpertMixer {
   std::vector<Choice> choices_;  // token after token, the best first
   std::vector<int> ends_;        // of each expert's rows
   std::vector<Product> products_;
-  FloatBuffer outer_;  // the experts' inputs, and then their results
-  FloatBuffer inner_;
+  const FloatRows& outer_;
+  const FloatRows& inner_;
 };
 
 }  // namespace khipu::cpu

@@ -16,15 +16,16 @@ std::vector<float> mix(std::vector<float> logits, bool renormalise) {
   for (const float& power : kPowers) op.experts.push_back({scalar(kOne), scalar(kOne), scalar(power)});
   const int tokens = static_cast<int>(logits.size() / op.experts.size());
 
-  Workers workers{chosen_kernels(), ThreadPool(2)};
+  Workers workers(chosen_kernels(), 2);
   WeightStore store;
   const ExpertWeights weights(op, store);
-  ExpertLimits limits;
-  limits.include(op, tokens);
-  Multiplier multiplier(workers, limits.slices());
+  Multiplier multiplier(workers);
+  multiplier.allocate();
+  const FloatRows outer = workers.allocate_rows(tokens * op.used, 1);
+  const FloatRows inner = workers.allocate_rows(tokens * op.used, 1);
   std::vector<float> input(tokens, 1);
   std::vector<float> result(tokens);
-  ExpertMixer(workers, multiplier, limits)
+  ExpertMixer(workers, multiplier, {outer, inner}, tokens * op.used)
       .run({&weights, tokens, {input.data(), 1}, {logits.data(), 4}, {result.data(), 1}});
   for (float& value : result) value *= 1 + std::exp(-1.0F);
   return result;

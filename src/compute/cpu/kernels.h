@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "compute/cpu/tiles.h"
-#include "compute/device.h"
-#include "compute/plan.h"
+#include "compute/float_rows.h"
+#include "compute/ops/activation.h"
 
 namespace khipu::cpu {
 
@@ -49,53 +49,30 @@ struct MatmulTask {
   float* sums = nullptr;                    // the result: [token][kMaxTaskRows]
 };
 
-inline constexpr int kMaxTaskQueries = 48;
-
-struct QueryRange {
-  int first = 0;  // the rows that it sees
-  int end = 0;
-  int own_row = 0;
-  float slope = 0;  // ALiBi
+// One run of channels. With `centred` the mean is taken off first.
+struct NormTask {
+  bool centred = false;
+  float epsilon = 0;
+  int count = 0;
+  const float* weight = nullptr;
+  const float* bias = nullptr;  // may be null
 };
-
-// A softmax over some of a query's rows, not yet divided by its total.
-struct SoftmaxPart {
-  float maximum = 0;
-  float total = 0;  // of exp(score - maximum); 0 when it saw no row
-};
-
-// Queries that share a head of a track, against a run of its pages. Float keys lie in tiles (see tiles.h); quantised
-// keys, and all values, lie in rows.
-struct AttentionTask {
-  const Track* track = nullptr;
-  std::byte* const* pages = nullptr;
-  size_t head_offset = 0;  // in a page
-  int first_page = 0;
-  int end_page = 0;
-  float scale = 1;
-  int count = 0;  // at most kMaxTaskQueries
-  FloatRows queries;
-  const QueryRange* ranges = nullptr;
-  SoftmaxPart* parts = nullptr;  // result
-  FloatRows sums;                // result: values weighted by exp(score - maximum); room for whole vectors
-  float* scratch = nullptr;      // attention_scratch_floats()
-};
-
-constexpr size_t attention_scratch_floats(const Track& track) {
-  return static_cast<size_t>(kPageRows + kTileRows) * (track.key_width + track.value_width + 2 * kTileRows);
-}
 
 struct RowKernels {
   void (*add)(const float* left, const float* right, float* result, int count);
+  void (*multiply)(const float* left, const float* right, float* result, int count);
+  void (*offset)(const float* input, float term, float* result, int count);
   void (*scale)(const float* input, float factor, float* result, int count);
   // sum += input * factor
   void (*add_scaled)(const float* input, float factor, float* sum, int count);
-  // One run of channels.
-  void (*norm)(const Norm& norm, const float* input, float* result);
+  float (*mean)(const float* input, int count);
+  // The mean of (input - centre)^2.
+  float (*mean_square)(const float* input, float centre, int count);
+  void (*norm)(const NormTask& task, const float* input, float* result);
   // activation(input) * factors, or without them if null.
   void (*activate)(Activation activation, const float* input, const float* factors, float* result, int count);
   // The first 2 * `pairs` channels of one head. `angles` holds the cosines and then the sines.
-  void (*rotate)(Rope::Pairing pairing, const float* angles, int pairs, const float* input, float* result);
+  void (*rotate)(bool adjacent, const float* angles, int pairs, const float* input, float* result);
   // One token's activations into slices that lie `slice_stride` apart. `count` is a multiple of `span`.
   void (*round_activations)(const float* input, int count, int span, ActivationSlice* slices, size_t slice_stride);
   // Floats as one of the cache types.
@@ -110,6 +87,12 @@ struct ProbeKernels {
   uint64_t (*multiply)(int rounds);
 };
 
+// Each is in tasks/.
+struct AttentionTask;
+struct ConvolveTask;
+struct ScanTask;
+struct DeltaTask;
+
 struct Kernels {
   std::string_view name;
   RowKernels rows;
@@ -117,6 +100,9 @@ struct Kernels {
   // Up to 16 rows as one tile. Null where the kernels do not read tiles.
   void (*make_tile)(const Matrix& rows, std::byte* tile);
   void (*attend)(const AttentionTask& task);
+  void (*convolve)(const ConvolveTask& task);
+  void (*scan)(const ScanTask& task);
+  void (*delta_rule)(const DeltaTask& task);
   ProbeKernels probes;
 };
 

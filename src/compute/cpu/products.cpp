@@ -18,15 +18,18 @@ void Roundings::include(TensorType weights) {
   if (traits(weights).quantised()) (activation_span(weights) == 32 ? by_32 : by_256) = true;
 }
 
-Multiplier::Multiplier(Workers& workers, size_t max_slices)
-    : workers_(workers),
-      rounded_{Mapping::anonymous(bytes_for(max_slices)), Mapping::anonymous(bytes_for(max_slices))},
-      sums_(2 * workers.pool.size(), (kMaxTaskTokens + kSpareTokens) * kMaxTaskRows) {}
+void Multiplier::expect(Roundings roundings, size_t tokens, size_t width) {
+  const size_t slices = tokens * divide_up(width, kSliceColumns);
+  if (roundings.by_32) most_slices_[0] = std::max(most_slices_[0], slices);
+  if (roundings.by_256) most_slices_[1] = std::max(most_slices_[1], slices);
+}
 
-size_t Multiplier::bytes_for(size_t max_slices) { return (max_slices + kSpareTokens) * sizeof(ActivationSlice); }
-
-ActivationSlice* Multiplier::slices(int span) const {
-  return reinterpret_cast<ActivationSlice*>(rounded_[span == 32 ? 0 : 1].data());
+void Multiplier::allocate() {
+  for (const int span : {0, 1}) {
+    const size_t bytes = (most_slices_[span] + kSpareTokens) * sizeof(ActivationSlice);
+    rounded_[span] = reinterpret_cast<ActivationSlice*>(workers_.allocate(bytes));
+  }
+  sums_ = workers_.allocate_rows(2 * workers_.threads(), (kMaxTaskTokens + kSpareTokens) * kMaxTaskRows);
 }
 
 void Multiplier::round_row(Roundings roundings, std::span<const float> values, int row, int tokens) const {
@@ -74,13 +77,15 @@ void Multiplier::run_task(const Product& product, const Split& split, int task, 
 
   const auto multiply = [&](const Weights& weights, std::span<const float> bias, float* sums) {
     const Matrix& matrix = weights.matrix;
-    kernels.multiply({.weights = matrix.slice_rows(first_row, rows),
-                      .tiles = weights.tiles == nullptr ? nullptr : weights.tiles + first_row * matrix.row_bytes(),
-                      .tokens = tokens,
-                      .input = {input_[first_token], input_.stride},
-                      .slices = slices(activation_span(matrix.type)) + first_token,
-                      .slice_stride = static_cast<size_t>(input_tokens_),
-                      .sums = sums});
+    const std::byte* tiles = weights.tiles;
+    kernels.multiply(
+        {.weights = matrix.slice_rows(first_row, rows),
+         .tiles = tiles == nullptr ? nullptr : tiles + first_row * matrix.row_bytes(),
+         .tokens = tokens,
+         .input = {input_[first_token], input_.stride},
+         .slices = traits(matrix.type).quantised() ? slices(activation_span(matrix.type)) + first_token : nullptr,
+         .slice_stride = static_cast<size_t>(input_tokens_),
+         .sums = sums});
     const FloatRows result{sums, kMaxTaskRows};
     for (int token = 0; token < tokens && !bias.empty(); ++token) {
       kernels.rows.add(result[token], bias.data() + first_row, result[token], rows);

@@ -30,11 +30,11 @@ struct Product {
 
 class Multiplier {
  public:
-  // `max_slices` bounds the tokens times the slices of an input.
-  Multiplier(Workers& workers, size_t max_slices);
+  explicit Multiplier(Workers& workers) : workers_(workers) {}
 
-  static size_t slices_for(size_t tokens, size_t width) { return tokens * divide_up(width, kSliceColumns); }
-  static size_t bytes_for(size_t max_slices);
+  // Name every input that it will get, and then allocate.
+  void expect(Roundings roundings, size_t tokens, size_t width);
+  void allocate();
 
   // Rounds one of an input's `tokens` rows, ready for run(). Threads may round different rows at once.
   void round_row(Roundings roundings, std::span<const float> values, int row, int tokens) const;
@@ -50,12 +50,13 @@ class Multiplier {
     int token_blocks;
   };
 
-  ActivationSlice* slices(int span) const;
+  ActivationSlice* slices(int span) const { return rounded_[span == 32 ? 0 : 1]; }
   void run_task(const Product& product, const Split& split, int task, int thread) const;
 
   Workers& workers_;
-  Mapping rounded_[2];  // by 32 and by 256
-  FloatBuffer sums_;    // two rows for each thread
+  size_t most_slices_[2] = {};  // by 32 and by 256
+  ActivationSlice* rounded_[2] = {};
+  FloatRows sums_;  // two rows for each thread
   std::vector<Split> splits_;
   FloatRows input_;
   int input_tokens_ = 0;

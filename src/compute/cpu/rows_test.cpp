@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <functional>
+#include <numbers>
 
 #include "compute/cpu/testing.h"
 #include "compute/cpu/twins/twins.h"
@@ -27,6 +29,8 @@ void expect_the_twins_bits(const RowKernel& kernel) {
 
 TEST(RowKernels, SumsAndScales) {
   expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) { rows.add(a, b, result, count); });
+  expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) { rows.multiply(a, b, result, count); });
+  expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) { rows.offset(a, *b, result, count); });
   expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) { rows.scale(a, *b, result, count); });
   expect_the_twins_bits(
       [](auto& rows, auto a, auto b, auto result, int count) { rows.add_scaled(a, *b, result, count); });
@@ -34,26 +38,58 @@ TEST(RowKernels, SumsAndScales) {
 
 TEST(RowKernels, Norms) {
   expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) {
-    rows.norm({Norm::Kind::kRms, 1e-5F, {b, b + count}, {}}, a, result);
+    rows.norm({false, 1e-5F, count, b, nullptr}, a, result);
   });
   expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) {
-    rows.norm({Norm::Kind::kLayer, 1e-5F, {b, b + count}, {a, a + count}}, a, result);
+    rows.norm({true, 1e-5F, count, b, a}, a, result);
+  });
+  expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) {
+    result[0] = rows.mean(a, count);
+    result[1] = rows.mean_square(a, *b, count);
   });
 }
 
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+const std::pair<Activation, double (*)(double)> kFormulas[] = {
+    {Activation::kSilu, [](double x) { return x * sigmoid(x); }},
+    {Activation::kGeluTanh,
+     [](double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }},
+    {Activation::kGeluErf, [](double x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2)); }},
+    {Activation::kRelu, [](double x) { return std::max(x, 0.0); }},
+    {Activation::kReluSquared, [](double x) { return std::max(x, 0.0) * x; }},
+    {Activation::kSigmoid, sigmoid},
+    {Activation::kTanh, [](double x) { return std::tanh(x); }},
+    {Activation::kSoftplus, [](double x) { return std::log1p(std::exp(x)); }},
+    {Activation::kClampedSwish, [](double x) { return std::min(x, 7.0) * sigmoid(1.702 * std::min(x, 7.0)); }}};
+
 TEST(RowKernels, Activations) {
-  expect_the_twins_bits([](auto& rows, auto a, auto b, auto result, int count) {
-    rows.activate(Activation::kSilu, a, b, result, count);
-  });
-  expect_the_twins_bits([](auto& rows, auto a, auto, auto result, int count) {
-    rows.activate(Activation::kGeluTanh, a, nullptr, result, count);
-  });
+  for (const auto& formula : kFormulas) {
+    expect_the_twins_bits(
+        [&](auto& rows, auto a, auto b, auto result, int count) { rows.activate(formula.first, b, a, result, count); });
+    expect_the_twins_bits([&](auto& rows, auto a, auto, auto result, int count) {
+      rows.activate(formula.first, a, nullptr, result, count);
+    });
+  }
+}
+
+TEST(RowKernels, ActivationsFollowTheirFormulas) {
+  for (const auto& [activation, formula] : kFormulas) {
+    for (int step = -3000; step <= 3000; ++step) {
+      const float x = static_cast<float>(step) / 100;
+      float found = 0;
+      twins::kernels().rows.activate(activation, &x, nullptr, &found, 1);
+      // A few units in the last place of a float, at the scale of the result or of 1.
+      ASSERT_NEAR(found, formula(x), 5e-7 * std::max(std::abs(formula(x)), 1.0))
+          << "activation " << static_cast<int>(activation) << " at " << x;
+    }
+  }
 }
 
 TEST(RowKernels, Rotations) {
-  for (const Rope::Pairing pairing : {Rope::Pairing::kAdjacent, Rope::Pairing::kHalves}) {
+  for (const bool adjacent : {true, false}) {
     expect_the_twins_bits(
-        [=](auto& rows, auto a, auto b, auto result, int count) { rows.rotate(pairing, b, count / 2, a, result); });
+        [=](auto& rows, auto a, auto b, auto result, int count) { rows.rotate(adjacent, b, count / 2, a, result); });
   }
 }
 

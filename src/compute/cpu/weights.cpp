@@ -19,18 +19,19 @@ size_t tiled_bytes(const Matrix& matrix) {
 
 void Weights::read_row(int row, float* result, float* scratch) const {
   const std::byte* bytes = matrix.row(row);
-  if (tiles != nullptr) {
+  if (const std::byte* tiled = tiles) {
     const int lane = row % kTileRows;
     auto* copy = reinterpret_cast<std::byte*>(scratch);
-    get_tile_row(matrix.type, matrix.columns, tiles + (row - lane) * matrix.row_bytes(), lane, copy);
+    get_tile_row(matrix.type, matrix.columns, tiled + (row - lane) * matrix.row_bytes(), lane, copy);
     bytes = copy;
   }
   dequantize(matrix.type, bytes, {result, static_cast<size_t>(matrix.columns)});
 }
 
 const Weights& WeightStore::add(const Matrix& matrix, Use use) {
+  const std::lock_guard lock(mutex_);
   Weights*& weights = by_matrix_[{matrix.data, matrix.type, matrix.rows, matrix.columns}];
-  if (weights == nullptr) weights = &all_.emplace_back(Weights{matrix});
+  if (weights == nullptr) weights = &all_.emplace_back(matrix);
   weights->multiplied |= use == Use::kProduct;
   return *weights;
 }
@@ -51,11 +52,14 @@ bool WeightStore::reserve_tiles() {
 }
 
 void WeightStore::repack(double share, Workers& workers) {
+  const std::lock_guard lock(mutex_);
   if (next_ == all_.size()) return;
   if (workers.kernels.make_tile == nullptr || (next_ == 0 && !reserve_tiles())) next_ = all_.size();
   const double goal = static_cast<double>(tiles_used_) + share * static_cast<double>(tiles_.size());
   for (; next_ < all_.size() && static_cast<double>(tiles_used_) <= goal; ++next_) {
-    if (all_[next_].multiplied) repack(all_[next_], workers);
+    // A matrix that came after the room was reserved stays in the file.
+    const bool fits = tiled_bytes(all_[next_].matrix) <= tiles_.size() - tiles_used_;
+    if (all_[next_].multiplied && fits) repack(all_[next_], workers);
   }
 }
 

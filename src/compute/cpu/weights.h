@@ -1,8 +1,10 @@
 // A plan's matrices, and their move from the file's rows into tiles.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <map>
+#include <mutex>
 #include <tuple>
 #include <vector>
 
@@ -11,14 +13,17 @@
 namespace khipu::cpu {
 
 struct Weights {
+  explicit Weights(const Matrix& rows) : matrix(rows) {}
+
   Matrix matrix;
-  const std::byte* tiles = nullptr;  // once repacked, after which the file's rows are not read
-  bool multiplied = false;           // a table that is only looked up stays in the file
+  std::atomic<const std::byte*> tiles = nullptr;  // once repacked, after which the file's rows are not read
+  bool multiplied = false;                        // a table that is only looked up stays in the file
 
   // `scratch` holds a row of floats.
   void read_row(int row, float* result, float* scratch) const;
 };
 
+// Any number of devices may share one, each on its own thread.
 class WeightStore {
  public:
   enum class Use { kLookup, kProduct };
@@ -34,6 +39,7 @@ class WeightStore {
   bool reserve_tiles();
   void repack(Weights& weights, Workers& workers);
 
+  std::mutex mutex_;
   std::deque<Weights> all_;
   std::map<std::tuple<const std::byte*, TensorType, int, int>, Weights*> by_matrix_;
   size_t next_ = 0;  // in `all_`

@@ -68,11 +68,15 @@ Heads rotate_heads(const Scope& layer, Heads heads, const Rotary& rotary) {
 
 Attend usual_attend(const Scope& layer, const HeadSizes& sizes) {
   if (!layer.flag_or("attention.causal", true)) layer.fail_unsupported("attention.causal");
-  return {.scale = static_cast<float>(1 / std::sqrt(sizes.key_width)), .window = sliding_window(layer)};
+  return {.scale = static_cast<float>(1 / std::sqrt(sizes.key_width)),
+          .window = Window::sliding(sliding_window(layer))};
 }
 
 Value attend(const Scope& layer, const Heads& heads, Attend how) {
-  how.track = layer.add_track(heads.sizes.key_heads, heads.sizes.key_width, heads.sizes.value_width);
+  how.track = layer.add_track({.heads = heads.sizes.key_heads,
+                               .key_width = heads.sizes.key_width,
+                               .value_width = heads.sizes.value_width,
+                               .retention = how.window});
   layer.add(Store{how.track}, {heads.keys, heads.values});
   const Value mixed = layer.add(std::move(how), {heads.queries});
   return layer.add(layer.linear("attn_output", mixed.width, layer.count("embedding_length")), {mixed});

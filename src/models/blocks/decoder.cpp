@@ -21,6 +21,7 @@ Value embed_positions(const Scope& model) {
 }
 
 Value output_head(const Scope& model, Value input) {
+  model.set_hidden(input);
   const Matrix table = token_table(model);
   const Matrix weight = model.has_module("output") ? model.matrix("output", {input.width, table.rows}) : table;
   return model.add(Linear{weight, model.bias("output", table.rows)}, {input});

@@ -1,5 +1,7 @@
 #include "models/blocks/feed_forward.h"
 
+#include "compute/ops/experts.h"
+
 namespace khipu {
 namespace {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "compute/ops.h"
+#include "compute/ops/positions.h"
 #include "models/conversion/conversion.h"
 
 namespace khipu {

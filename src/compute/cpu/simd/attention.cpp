@@ -1,5 +1,6 @@
 // See twins/attention.cpp. A lane is a stored row for the scores, and a channel for the weighted values, so a query's
 // chains of additions are the same alone and among others.
+#include "compute/cpu/tasks/attention.h"
 #include "compute/cpu/simd/parts.h"
 
 namespace khipu::cpu::KHIPU_ISA {
@@ -23,7 +24,7 @@ class Attention {
   explicit Attention(const AttentionTask& task)
       : task_(task),
         track_(*task.track),
-        key_bytes_(track_.head_key_bytes()),
+        key_bytes_(kPageRows * row_bytes(track_.key_type, track_.key_width)),
         value_groups_(groups_in(track_.value_width)) {}
 
   void run() {
@@ -72,19 +73,26 @@ class Attention {
     };
     float* scratch = task_.scratch;
 
-    if (traits(track_.key_type).quantised()) {
-      const FloatRows decoded{scratch + kPageRows * track_.key_width, static_cast<size_t>(track_.key_width)};
+    if (keys_lie_in_tiles(track_)) {
+      keys_ = operand(track_.key_type, keys, track_.key_width, values);
+    } else {
+      const int width = groups_in(track_.key_width) * kTileRows;
+      const FloatRows decoded{scratch + kPageRows * width, static_cast<size_t>(width)};
       const size_t stored_bytes = row_bytes(track_.key_type, track_.key_width);
       for (int row = 0; row < rows; row += kTileRows) {
-        decode_rows(track_.key_type, keys + row * stored_bytes, kTileRows, track_.key_width, decoded);
-        interleave({TensorType::kF32, reinterpret_cast<const std::byte*>(decoded.data), decoded.stride * sizeof(float),
+        // Rows that serve as values too are all kept. Others pass through one tile's worth, which stays in the cache.
+        const FloatRows tile{decoded[track_.values_in_keys ? row : 0], decoded.stride};
+        decode_rows(track_.key_type, keys + row * stored_bytes, kTileRows, track_.key_width, tile);
+        interleave({TensorType::kF32, reinterpret_cast<const std::byte*>(tile.data), tile.stride * sizeof(float),
                     kTileRows, track_.key_width},
                    reinterpret_cast<std::byte*>(scratch + row * track_.key_width));
       }
       keys_ = operand(TensorType::kF32, scratch, track_.key_width, next);
-      scratch += kPageRows * track_.key_width;
-    } else {
-      keys_ = operand(track_.key_type, keys, track_.key_width, values);
+      scratch = decoded.data;
+      if (track_.values_in_keys) {
+        values_ = operand(TensorType::kF32, scratch, width, next);
+        return;
+      }
     }
 
     // Whole vectors of a row of another width would run past the page.
@@ -123,6 +131,17 @@ class Attention {
     for (int i = 0; i < count; ++i) add_values(query + i, 1, scores_[i], {shared.end, seen_by(query + i).end});
   }
 
+  [[gnu::always_inline]] Floats scores_of(const QueryRange& range, int first_row, Floats products) const {
+    Floats scores = products * task_.scale;
+    if (task_.soft_cap != 0) scores = hyperbolic_tangent(scores / task_.soft_cap) * task_.soft_cap;
+    if (task_.positions == nullptr) return scores;
+    const Ints distances = load<Ints>(task_.positions + first_row) - range.position;
+    scores = fused(broadcast(range.slope), to_floats(distances < 0 ? distances : -distances), scores);
+    if (range.biases == nullptr) return scores;
+    const Ints reach = broadcast(task_.bias_reach);
+    return scores + Floats(gather(range.biases, Words(kGreater(-kGreater(-distances, -reach), -reach) + reach)));
+  }
+
   // Turns a query's products with the page's keys into weights, and rescales its sums if its maximum has risen.
   void weigh_scores(int query, float* scores) {
     const Span rows = seen_by(query);
@@ -134,8 +153,7 @@ class Attention {
     Floats maximum = broadcast(old_maximum);
     for (int at = 0; at < end; at += kLanes) {
       const Ints row = lane_numbers() + at;
-      const Floats distances = to_floats(row + (page_ * kPageRows - range.own_row));
-      Floats score = fused(broadcast(range.slope), distances, load<Floats>(scores + at) * task_.scale);
+      Floats score = scores_of(range, page_ * kPageRows + at, load<Floats>(scores + at));
       if (masked) score = Words(row - rows.first) < rows.end - rows.first ? score : broadcast(kMinusInfinity);
       store(scores + at, score);
       maximum = kGreater(score, maximum);

@@ -39,6 +39,12 @@ void decode_blocks(const std::byte* block, int count, int width, FloatRows resul
   }
 }
 
+void decode_halves(const std::byte* halves, int count, int width, FloatRows result) {
+  for (int row = 0; row < count; ++row) {
+    for (int at = 0; at < width; at += kLanes, halves += 2 * kLanes) store(result[row] + at, load_f16(halves));
+  }
+}
+
 }  // namespace
 
 void decode_rows(TensorType type, const std::byte* rows, int count, int width, FloatRows result) {
@@ -55,6 +61,9 @@ void decode_rows(TensorType type, const std::byte* rows, int count, int width, F
       return decode_blocks<kQ5_1>(rows, count, width, result);
     case kIQ4_NL:
       return decode_blocks<kIQ4_NL>(rows, count, width, result);
+    case kF16:
+      if (width % kLanes == 0) return decode_halves(rows, count, width, result);
+      [[fallthrough]];
     default:
       for (int row = 0; row < count; ++row) {
         dequantize(type, rows + row * row_bytes(type, width), {result[row], static_cast<size_t>(width)});

@@ -8,6 +8,7 @@ namespace khipu::cpu::KHIPU_ISA {
 const Kernels& kernels();
 
 RowKernels row_kernels();
+void activate(Activation activation, const float* input, const float* factors, float* result, int count);
 void multiply(const MatmulTask& task);
 void attend(const AttentionTask& task);
 

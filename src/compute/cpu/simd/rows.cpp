@@ -11,6 +11,16 @@ void add(const float* left, const float* right, float* result, int count) {
   });
 }
 
+void multiply_rows(const float* left, const float* right, float* result, int count) {
+  for_vectors(count, [=](int at, int lanes) {
+    store_first(result + at, load_first(left + at, lanes) * load_first(right + at, lanes), lanes);
+  });
+}
+
+void offset(const float* input, float term, float* result, int count) {
+  for_vectors(count, [=](int at, int lanes) { store_first(result + at, load_first(input + at, lanes) + term, lanes); });
+}
+
 void scale(const float* input, float factor, float* result, int count) {
   for_vectors(count,
               [=](int at, int lanes) { store_first(result + at, load_first(input + at, lanes) * factor, lanes); });
@@ -41,26 +51,20 @@ float mean_of(const float* input, int count, const Step& step) {
   return sum_by_halves(partial) / static_cast<float>(count);
 }
 
-void norm(const Norm& norm, const float* input, float* result) {
-  const int count = static_cast<int>(norm.weight.size());
-  const float* weight = norm.weight.data();
-  const float* bias = norm.bias.empty() ? nullptr : norm.bias.data();
-  const float mean = norm.kind == Norm::Kind::kLayer ? mean_of(input, count, kPlus) : 0;
-  const float variance = mean_of(input, count, [=](Floats sum, Floats x) { return fused(x - mean, x - mean, sum); });
-  const float factor = 1 / __builtin_sqrtf(variance + norm.epsilon);
-  for_vectors(count, [=](int at, int lanes) {
-    const Floats scaled = (load_first(input + at, lanes) - mean) * factor * load_first(weight + at, lanes);
-    store_first(result + at, bias == nullptr ? scaled : scaled + load_first(bias + at, lanes), lanes);
-  });
+float mean(const float* input, int count) { return mean_of(input, count, kPlus); }
+
+float mean_square(const float* input, float centre, int count) {
+  return mean_of(input, count, [=](Floats sum, Floats x) { return fused(x - centre, x - centre, sum); });
 }
 
-void activate(Activation activation, const float* input, const float* factors, float* result, int count) {
-  for_vectors(count, [=](int at, int lanes) {
-    const Floats x = load_first(input + at, lanes);
-    const Floats gate =
-        activation == Activation::kSilu ? x : x * fused(x * x, broadcast(kGeluCubic), broadcast(kGeluLinear));
-    const Floats activated = x / (1 + exponential(-gate));
-    store_first(result + at, factors == nullptr ? activated : activated * load_first(factors + at, lanes), lanes);
+void norm(const NormTask& task, const float* input, float* result) {
+  const float* weight = task.weight;
+  const float* bias = task.bias;
+  const float centre = task.centred ? mean(input, task.count) : 0;
+  const float factor = 1 / __builtin_sqrtf(mean_square(input, centre, task.count) + task.epsilon);
+  for_vectors(task.count, [=](int at, int lanes) {
+    const Floats scaled = (load_first(input + at, lanes) - centre) * factor * load_first(weight + at, lanes);
+    store_first(result + at, bias == nullptr ? scaled : scaled + load_first(bias + at, lanes), lanes);
   });
 }
 
@@ -69,8 +73,8 @@ Floats each_twice(Floats values, std::index_sequence<Lane...> /*lanes*/) {
   return __builtin_shufflevector(values, values, (Lane / 2)...);
 }
 
-void rotate(Rope::Pairing pairing, const float* angles, int pairs, const float* input, float* result) {
-  if (pairing == Rope::Pairing::kHalves) {
+void rotate(bool adjacent, const float* angles, int pairs, const float* input, float* result) {
+  if (!adjacent) {
     return for_vectors(pairs, [=](int at, int lanes) {
       const Floats cosine = load_first(angles + at, lanes);
       const Floats sine = load_first(angles + pairs + at, lanes);
@@ -144,6 +148,9 @@ void encode(TensorType type, const float* input, int count, std::byte* result) {
 
 }  // namespace
 
-RowKernels row_kernels() { return {add, scale, add_scaled, norm, activate, rotate, round_activations, encode}; }
+RowKernels row_kernels() {
+  return {add,         multiply_rows, offset,   scale,  add_scaled,        mean,
+          mean_square, norm,          activate, rotate, round_activations, encode};
+}
 
 }  // namespace khipu::cpu::KHIPU_ISA

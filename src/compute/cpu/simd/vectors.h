@@ -88,18 +88,29 @@ inline float sum_by_halves(const Floats (&partial)[kParts]) {
   return across_lanes(kParts == 1 ? partial[0] : partial[0] + partial[kParts - 1], kPlus)[0];
 }
 
+inline Floats magnitudes(Floats x) { return Floats(Words(x) & 0x7fffffffU); }
+
+// The highest power comes first.
+template <size_t Terms>
+Floats series(const float (&terms)[Terms], Floats x) {
+  Floats sum = broadcast(terms[0]);
+#pragma GCC unroll 8
+  for (size_t term = 1; term < Terms; ++term) sum = fused(sum, x, broadcast(terms[term]));
+  return sum;
+}
+
 // See twins::exponential.
 inline Floats exponential(Floats x) {
   const Floats capped = x > kExpHighest ? broadcast(kExpHighest) : x;
   const Floats biased = fused(capped, broadcast(kLog2E), broadcast(kRoundingBias));
   const Floats n = biased - kRoundingBias;
   const Floats r = fused(n, broadcast(-kLn2Low), fused(n, broadcast(-kLn2High), capped));
-  Floats series = broadcast(kExpSeries[0]);
-#pragma GCC unroll 8
-  for (size_t term = 1; term < sizeof kExpSeries / sizeof(float); ++term) {
-    series = fused(series, r, broadcast(kExpSeries[term]));
-  }
-  return x < kExpLowest ? Floats{} : series * Floats((Words(biased) + 127) << 23);
+  return x < kExpLowest ? Floats{} : series(kExpSeries, r) * Floats((Words(biased) + 127) << 23);
+}
+
+// See twins::hyperbolic_tangent.
+inline Floats hyperbolic_tangent(Floats x) {
+  return magnitudes(x) < kTanhSeriesLimit ? series(kTanhSeries, x * x) * x : 1 - 2 / (exponential(x + x) + 1);
 }
 
 // Starts to fetch the line `ahead` bytes past `address`, which need not be memory of ours.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "compute/cpu/tasks/attention.h"
 #include "compute/cpu/twins/twins.h"
 #include "formats/blocks.h"
 
@@ -11,10 +12,26 @@ namespace {
 
 void read_key(const Track& track, const std::byte* keys, int row, std::span<float> key, std::byte* scratch) {
   const size_t size = row_bytes(track.key_type, track.key_width);
-  if (traits(track.key_type).quantised()) return dequantize(track.key_type, keys + row * size, key);
+  if (!keys_lie_in_tiles(track)) return dequantize(track.key_type, keys + row * size, key);
   const int lane = row % kTileRows;
   get_tile_row(track.key_type, track.key_width, keys + (row - lane) * size, lane, scratch);
   dequantize(track.key_type, scratch, key);
+}
+
+void read_value(const Track& track, const std::byte* keys, int row, float* value) {
+  if (track.values_in_keys) return read_key(track, keys, row, {value, static_cast<size_t>(track.key_width)}, nullptr);
+  dequantize(track.value_type, keys + track.head_key_bytes() + row * track.value_bytes(),
+             {value, static_cast<size_t>(track.value_width)});
+}
+
+float score_of(const AttentionTask& task, const QueryRange& range, int row, float product) {
+  float score = product * task.scale;
+  if (task.soft_cap != 0) score = hyperbolic_tangent(score / task.soft_cap) * task.soft_cap;
+  if (task.positions == nullptr) return score;
+  const int distance = task.positions[row] - range.position;
+  score = std::fma(range.slope, static_cast<float>(-std::abs(distance)), score);
+  if (range.biases == nullptr) return score;
+  return score + range.biases[std::clamp(distance, -task.bias_reach, task.bias_reach) + task.bias_reach];
 }
 
 void attend_query(const AttentionTask& task, int query) {
@@ -37,8 +54,7 @@ void attend_query(const AttentionTask& task, int query) {
       read_key(track, keys, row, key, reinterpret_cast<std::byte*>(task.scratch + track.key_width));
       float product = 0;
       for (int i = 0; i < track.key_width; ++i) product = std::fma(task.queries[query][i], key[i], product);
-      const auto distance = static_cast<float>(page * kPageRows + row - range.own_row);
-      scores[row] = std::fma(range.slope, distance, product * task.scale);
+      scores[row] = score_of(task, range, page * kPageRows + row, product);
       maximum = std::max(maximum, scores[row]);
     }
     if (maximum > old_maximum) {
@@ -49,8 +65,7 @@ void attend_query(const AttentionTask& task, int query) {
     for (int row = first; row < end; ++row) {
       const float weight = exponential(scores[row] - maximum);
       totals[row % kSumLanes] += weight;
-      dequantize(track.value_type, keys + track.head_key_bytes() + row * row_bytes(track.value_type, value.size()),
-                 value);
+      read_value(track, keys, row, value.data());
       for (int i = 0; i < track.value_width; ++i) sums[i] = std::fma(weight, value[i], sums[i]);
     }
   }

@@ -23,38 +23,41 @@ void add_scaled(const float* input, float factor, float* sum, int count) {
   for (int i = 0; i < count; ++i) sum[i] = std::fma(input[i], factor, sum[i]);
 }
 
-void norm(const Norm& norm, const float* input, float* result) {
-  const int count = static_cast<int>(norm.weight.size());
-  float mean = 0;
-  if (norm.kind == Norm::Kind::kLayer) {
-    std::array<float, kSumLanes> sums{};
-    for (int i = 0; i < count; ++i) sums[i % kSumLanes] += input[i];
-    mean = sum_by_halves(sums) / static_cast<float>(count);
-  }
-  std::array<float, kSumLanes> squares{};
+void multiply_rows(const float* left, const float* right, float* result, int count) {
+  for (int i = 0; i < count; ++i) result[i] = left[i] * right[i];
+}
+
+void offset(const float* input, float term, float* result, int count) {
+  for (int i = 0; i < count; ++i) result[i] = input[i] + term;
+}
+
+float mean(const float* input, int count) {
+  std::array<float, kSumLanes> sums{};
+  for (int i = 0; i < count; ++i) sums[i % kSumLanes] += input[i];
+  return sum_by_halves(sums) / static_cast<float>(count);
+}
+
+float mean_square(const float* input, float centre, int count) {
+  std::array<float, kSumLanes> sums{};
   for (int i = 0; i < count; ++i) {
-    squares[i % kSumLanes] = std::fma(input[i] - mean, input[i] - mean, squares[i % kSumLanes]);
+    sums[i % kSumLanes] = std::fma(input[i] - centre, input[i] - centre, sums[i % kSumLanes]);
   }
-  const float factor = 1 / std::sqrt(sum_by_halves(squares) / static_cast<float>(count) + norm.epsilon);
-  for (int i = 0; i < count; ++i) {
-    result[i] = (input[i] - mean) * factor * norm.weight[i];
-    if (!norm.bias.empty()) result[i] += norm.bias[i];
+  return sum_by_halves(sums) / static_cast<float>(count);
+}
+
+void norm(const NormTask& task, const float* input, float* result) {
+  const float centre = task.centred ? mean(input, task.count) : 0;
+  const float factor = 1 / std::sqrt(mean_square(input, centre, task.count) + task.epsilon);
+  for (int i = 0; i < task.count; ++i) {
+    result[i] = (input[i] - centre) * factor * task.weight[i];
+    if (task.bias != nullptr) result[i] += task.bias[i];
   }
 }
 
-void activate(Activation activation, const float* input, const float* factors, float* result, int count) {
-  for (int i = 0; i < count; ++i) {
-    const float x = input[i];
-    const float gate = activation == Activation::kSilu ? x : x * std::fma(x * x, kGeluCubic, kGeluLinear);
-    const float activated = x / (1 + exponential(-gate));
-    result[i] = factors == nullptr ? activated : activated * factors[i];
-  }
-}
-
-void rotate(Rope::Pairing pairing, const float* angles, int pairs, const float* input, float* result) {
+void rotate(bool adjacent, const float* angles, int pairs, const float* input, float* result) {
   for (int pair = 0; pair < pairs; ++pair) {
-    const int first = pairing == Rope::Pairing::kAdjacent ? 2 * pair : pair;
-    const int second = pairing == Rope::Pairing::kAdjacent ? first + 1 : first + pairs;
+    const int first = adjacent ? 2 * pair : pair;
+    const int second = adjacent ? first + 1 : first + pairs;
     const float cosine = angles[pair];
     const float sine = angles[pairs + pair];
     result[first] = input[first] * cosine - input[second] * sine;
@@ -94,18 +97,6 @@ void encode(TensorType type, const float* input, int count, std::byte* result) {
 
 }  // namespace
 
-float exponential(float x) {
-  if (x < kExpLowest) return 0;
-  x = x > kExpHighest ? kExpHighest : x;
-  // x = n * ln 2 + r, so exp(x) = 2^n * exp(r).
-  const float biased = std::fma(x, kLog2E, kRoundingBias);
-  const float n = biased - kRoundingBias;
-  const float r = std::fma(n, -kLn2Low, std::fma(n, -kLn2High, x));
-  float series = kExpSeries[0];
-  for (size_t term = 1; term < std::size(kExpSeries); ++term) series = std::fma(series, r, kExpSeries[term]);
-  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(biased) + 127) << 23);
-}
-
 float sum_by_halves(std::array<float, kSumLanes> partial) {
   for (int half = kSumLanes / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) partial[i] += partial[i + half];
@@ -113,6 +104,9 @@ float sum_by_halves(std::array<float, kSumLanes> partial) {
   return partial[0];
 }
 
-RowKernels row_kernels() { return {add, scale, add_scaled, norm, activate, rotate, round_activations, encode}; }
+RowKernels row_kernels() {
+  return {add,         multiply_rows, offset,   scale,  add_scaled,        mean,
+          mean_square, norm,          activate, rotate, round_activations, encode};
+}
 
 }  // namespace khipu::cpu::twins

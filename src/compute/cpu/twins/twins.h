@@ -10,11 +10,13 @@ namespace khipu::cpu::twins {
 const Kernels& kernels();
 
 RowKernels row_kernels();
+void activate(Activation activation, const float* input, const float* factors, float* result, int count);
 void multiply(const MatmulTask& task);
 void attend(const AttentionTask& task);
 
-// Our own, so that it is the same on every system and in every lane.
+// Our own, so that they are the same on every system and in every lane.
 float exponential(float x);
+float hyperbolic_tangent(float x);
 
 // The upper half is added to the lower until one is left.
 float sum_by_halves(std::array<float, kSumLanes> partial);

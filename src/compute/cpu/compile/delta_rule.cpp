@@ -1,0 +1,10 @@
+#include "base/error.h"
+#include "compute/cpu/program.h"
+
+namespace khipu::cpu {
+
+void compile(Program& /*program*/, const DeltaRule& /*op*/, const Site& /*site*/) {
+  fail("the CPU has no kernel for DeltaRule");
+}
+
+}  // namespace khipu::cpu

@@ -1,0 +1,100 @@
+// A plan as stages, each of which is one or a few jobs for the threads. Ops that treat each row by itself are chained
+// into one stage, and products that share an input are one stage too, so threads meet about eight times a layer.
+// compile/ has a function for each op, which adds its work to the program.
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "compute/cpu/attention.h"
+#include "compute/cpu/cpu_device.h"
+#include "compute/cpu/products.h"
+
+namespace khipu::cpu {
+
+// A node with its buffers. A buffer's rows have room for whole vectors, and the result is never one of the inputs.
+struct Site {
+  const Node* node = nullptr;
+  std::vector<FloatRows> inputs;
+  FloatRows result;
+  int width = 0;
+
+  int input_width(size_t index) const { return node->inputs[index].width; }
+};
+
+// A site stays where it is for as long as the program, so work may hold a reference to it.
+class Program final : public Device {
+ public:
+  Program(const Plan& plan, const DeviceOptions& options, Workers::Mode mode);
+
+  StepResult run(const Step& step) override;
+  void repack(double share) override { weights_->repack(share, workers_); }
+  size_t scratch_bytes() const override { return workers_.scratch_bytes(); }
+
+  // For compiling.
+  using RowWork = std::function<void(int row, int thread)>;
+  // Work that touches only its own row of the site's buffers.
+  void add_row_work(const Site& site, RowWork work);
+  // A product of the site's first input, into its result.
+  void add_product(const Site& site, Product product);
+  // Work that starts when all rows of the inputs are ready, and shares itself out among the workers.
+  void add_job(const Site& site, std::function<void()> job);
+  int most_rows(const Site& site) const { return site.node->rows == Rows::kAll ? limits_.tokens : limits_.outputs; }
+  // Rows for use within one job. All jobs' temporaries of the same slot share memory, so `data` is set only at the end.
+  const FloatRows& temporary(int slot, size_t rows, size_t width);
+
+  // For running.
+  const Step& step() const { return *step_; }
+  // For each row of the site's buffers, its index in the step.
+  std::span<const int> tokens_of(const Site& site) const { return tokens_of(site.node->rows); }
+  const StepToken& token_of(const Site& site, int row) const { return step_->tokens[tokens_of(site)[row]]; }
+
+  const Track& track(int index) const { return plan_.tracks[index]; }
+  Workers& workers() { return workers_; }
+  const RowKernels& row_kernels() const { return workers_.kernels.rows; }
+  WeightStore& weights() { return *weights_; }
+  Multiplier& multiplier() { return multiplier_; }
+  Attention& attention() { return attention_; }
+
+ private:
+  // Its row work, and then either its products or its job.
+  struct Stage {
+    Rows rows = Rows::kAll;
+    std::vector<RowWork> row_work;
+    std::vector<Product> products;
+    int product_node = -1;  // their input
+    FloatRows product_input;
+    Roundings roundings;
+    std::function<void()> job;
+  };
+  struct Temporary {
+    int slot;
+    size_t bytes;
+    FloatRows rows;
+  };
+
+  std::span<const int> tokens_of(Rows rows) const;
+  void place_sites();
+  void place_temporaries();
+  Stage& open_stage(const Site& site);
+
+  const Plan& plan_;
+  const StepLimits limits_;
+  Workers workers_;
+  std::shared_ptr<WeightStore> weights_;
+  Multiplier multiplier_;
+  Attention attention_;
+  std::vector<Site> sites_;
+  std::deque<Temporary> temporaries_;
+  std::deque<Stage> stages_;
+  size_t hidden_stages_ = 0;     // those that give the hidden states
+  std::vector<int> all_tokens_;  // 0, 1, 2...
+  const Step* step_ = nullptr;
+};
+
+#define KHIPU_DECLARE_COMPILE(Name) void compile(Program& program, const Name& op, const Site& site);
+KHIPU_OPS(KHIPU_DECLARE_COMPILE)
+KHIPU_DECLARE_COMPILE(SelectOutputs)
+#undef KHIPU_DECLARE_COMPILE
+
+}  // namespace khipu::cpu

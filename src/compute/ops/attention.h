@@ -1,0 +1,29 @@
+// Ops that write and read tracks. A layer that reads another's rows is an Attend without a Store.
+#pragma once
+
+#include <vector>
+
+#include "base/memory_layout.h"
+
+namespace khipu {
+
+// Inputs: keys and, unless the track's values are in its keys, values; heads side by side. Appends them. No output.
+struct Store {
+  int track = 0;
+};
+
+// Input: query heads side by side; consecutive heads share a head of the track. Attends to the sequence's stored rows,
+// this step's included: to earlier rows in a sequence's track, and to all rows in a step's or a source's.
+struct Attend {
+  int track = 0;
+  float scale = 1;
+  Window window;       // the track's retention, unless that keeps everything
+  float soft_cap = 0;  // if set, a scaled score becomes cap * tanh(score / cap)
+
+  // Each of these may be empty. A distance is the row's position less the query's.
+  std::vector<float> alibi_slopes;     // per query head: a score falls by slope * |distance|
+  std::vector<float> distance_biases;  // [head][2 * reach + 1], for distances from -reach to reach; clamped beyond
+  std::vector<float> sinks;            // per query head: a score that joins the softmax and has no value
+};
+
+}  // namespace khipu

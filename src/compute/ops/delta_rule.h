@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+
+namespace khipu {
+
+// The gated delta rule. Inputs, heads side by side: queries, keys, values, log decays (one for each value head, or for
+// each of its key channels), and a rate for each value head. For each value head, with S of [key_width][value_width]:
+// S = exp(log decay) * S; S += key x (rate * (value - key . S)); and the result is query . S.
+struct DeltaRule {
+  // Which key head serves value head v, where g value heads share each of H key heads.
+  enum class Sharing { kConsecutive /* v / g */, kTiled /* v % H */ };
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_width = 0;
+  int value_width = 0;
+  Sharing sharing = Sharing::kConsecutive;
+  size_t state = 0;  // what PlanBuilder::add_state gave for state_floats()
+
+  size_t state_floats() const { return static_cast<size_t>(value_heads) * key_width * value_width; }
+};
+
+}  // namespace khipu

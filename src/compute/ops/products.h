@@ -1,0 +1,30 @@
+// Matrix products. Those that share an input run as one job if they are added one after another.
+#pragma once
+
+#include <vector>
+
+#include "compute/ops/activation.h"
+#include "formats/tensor_type.h"
+
+namespace khipu {
+
+// weight * input + bias.
+struct Linear {
+  Matrix weight;            // [outputs][inputs]
+  std::vector<float> bias;  // may be empty
+};
+
+// activation(gate(input)) * up(input).
+struct GatedLinear {
+  Linear gate;
+  Linear up;
+  Activation activation = Activation::kSilu;
+};
+
+// Input: heads side by side. Each goes through a matrix of its own.
+struct HeadLinear {
+  Matrix weight;  // [heads][outputs][inputs]
+  int heads = 0;
+};
+
+}  // namespace khipu

@@ -1,0 +1,33 @@
+// What the files that implement Context share.
+#pragma once
+
+#include <optional>
+
+#include "engine/context.h"
+#include "engine/step_builder.h"
+
+namespace khipu {
+
+struct Context::State {
+  // A plan on its device.
+  struct Runner {
+    Runner(const Plan& plan, StepLimits limits, const ContextOptions& options);
+
+    std::unique_ptr<Device> device;
+    StepBuilder builder;
+  };
+
+  State(Network described, const ContextOptions& given);
+
+  StepResult run(Runner& runner);
+  // Throws if a sequence is another context's, or is named twice.
+  void check_sequences(std::span<const Feed> feeds) const;
+
+  const Network network;
+  const ContextOptions options;
+  Memory memory;
+  std::optional<Runner> encoder, decoder, head;
+  bool gave_output = false;
+};
+
+}  // namespace khipu
