@@ -131,19 +131,20 @@ class Attention {
     for (int i = 0; i < count; ++i) add_values(query + i, 1, scores_[i], {shared.end, seen_by(query + i).end});
   }
 
-  [[gnu::always_inline]] Floats scores_of(const QueryRange& range, int first_row, Floats products) const {
+  Floats scores_of(const QueryRange& range, int first_row, Floats products) const {
     Floats scores = products * task_.scale;
     if (task_.soft_cap != 0) scores = hyperbolic_tangent(scores / task_.soft_cap) * task_.soft_cap;
     if (task_.positions == nullptr) return scores;
     const Ints distances = load<Ints>(task_.positions + first_row) - range.position;
-    scores = fused(broadcast(range.slope), to_floats(distances < 0 ? distances : -distances), scores);
+    scores = fused(broadcast(range.slope), -magnitudes(to_floats(distances)), scores);
     if (range.biases == nullptr) return scores;
     const Ints reach = broadcast(task_.bias_reach);
-    return scores + Floats(gather(range.biases, Words(kGreater(-kGreater(-distances, -reach), -reach) + reach)));
+    const Ints clamped = distances > reach ? reach : kGreater(distances, -reach);
+    return scores + Floats(gather(range.biases, Words(clamped + reach)));
   }
 
   // Turns a query's products with the page's keys into weights, and rescales its sums if its maximum has risen.
-  void weigh_scores(int query, float* scores) {
+  [[gnu::flatten]] void weigh_scores(int query, float* scores) {
     const Span rows = seen_by(query);
     if (rows.empty()) return;
     const QueryRange& range = task_.ranges[query];

@@ -29,7 +29,7 @@ float score_of(const AttentionTask& task, const QueryRange& range, int row, floa
   if (task.soft_cap != 0) score = hyperbolic_tangent(score / task.soft_cap) * task.soft_cap;
   if (task.positions == nullptr) return score;
   const int distance = task.positions[row] - range.position;
-  score = std::fma(range.slope, static_cast<float>(-std::abs(distance)), score);
+  score = std::fma(range.slope, -std::abs(static_cast<float>(distance)), score);
   if (range.biases == nullptr) return score;
   return score + range.biases[std::clamp(distance, -task.bias_reach, task.bias_reach) + task.bias_reach];
 }
