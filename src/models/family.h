@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compute/ops/shapes.h"
+#include "models/readout.h"
 
 namespace khipu {
 
@@ -14,12 +15,19 @@ class Scope;
 struct CheckpointKind {
   std::string_view model_type;  // in config.json
   void (*map)(const Conversion& model);
+  // For a model_type that two families share: this one takes the checkpoints for which it says yes.
+  bool (*claims)(const Conversion& model) = nullptr;
 };
 
 struct Family {
-  std::string_view architecture;          // general.architecture
-  Value (*describe)(const Scope& model);  // returns the logits
+  enum class Output { kLogits, kHiddenStates };  // of a decoder, or of an encoder that stands alone
+
+  std::string_view architecture;  // general.architecture
+  // Returns the output. A decoder's encoder is described first, and ended with Scope::finish_encoder.
+  Value (*describe)(const Scope& model);
   std::vector<CheckpointKind> checkpoints;
+  Output output = Output::kLogits;
+  ClassifierRule classifier;
 };
 
 const std::vector<Family>& families();

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "formats/printable.h"
+#include "models/blocks/head.h"
 #include "models/family.h"
 #include "models/scope.h"
 
@@ -23,12 +24,12 @@ const Family& family_of(const Settings& keys) {
 }
 
 // Otherwise a token could be sampled that has no text, or typed that has no embedding.
-void check_vocabulary(const Metadata& metadata, int logits) {
+void check_vocabulary(const Metadata& metadata, int rows) {
   const MetadataValue* tokens = metadata.value("tokenizer.ggml.tokens");
-  if (tokens == nullptr || tokens->size() == static_cast<size_t>(logits)) return;
+  if (tokens == nullptr || tokens->size() == static_cast<size_t>(rows)) return;
   fail(
       "{}: tokenizer.ggml.tokens has {} tokens, but token_embd.weight has {} rows. Download or convert the model again",
-      metadata.source(), tokens->size(), logits);
+      metadata.source(), tokens->size(), rows);
 }
 
 void warn_of_unused(const Loading& loading) {
@@ -75,11 +76,23 @@ Model::Model(GgufFile file, const ModelOptions& options) : file_(std::move(file)
   const Scope model(loading, std::string(family.architecture));
   loading.trained_context_length = model.count("context_length", kMaxContext);
   loading.context_length = options.context_length > 0 ? options.context_length : loading.trained_context_length;
-  const Value logits = family.describe(model);
-  check_vocabulary(metadata(), logits.width);
+  const Value output = family.describe(model);
+  if (family.output == Family::Output::kLogits) {
+    network_.decoder = loading.plan.finish(output, loading.hidden.value_or(output));
+  } else {
+    model.finish_encoder(output);
+  }
+  network_.encoder = std::move(loading.encoder);
+  check_vocabulary(metadata(), network_.decoder ? output.width : network_.encoder->known_tokens);
+  if (network_.encoder && network_.decoder) {
+    decoder_start_token_ = model.count_or_zero("decoder_start_token_id", output.width - 1);
+  }
+
+  const Head head = describe_head(model, network_.main().hidden_width(), family);
+  if (head.output) network_.head = loading.plan.finish(*head.output);
+  readout_ = head.readout;
   warn_of_unused(loading);
 
-  network_.decoder = loading.plan.finish(logits, loading.hidden.value_or(logits));
   network_.memory = loading.plan.memory();
   context_length_ = loading.context_length;
   trained_context_length_ = loading.trained_context_length;

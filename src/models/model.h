@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "base/token.h"
 #include "compute/network.h"
 #include "formats/gguf.h"
+#include "models/readout.h"
 
 namespace khipu {
 
@@ -47,6 +49,9 @@ class Model {
 
   // Its matrices are views of the file: the model, or a copy of file(), must outlive every copy of it.
   const Network& network() const { return network_; }
+  const Readout& readout() const { return readout_; }
+  // What a reply starts from, if the network has both an encoder and a decoder.
+  std::optional<Token> decoder_start_token() const { return decoder_start_token_; }
 
   // What the options ask for, cut to the size of a learned position table.
   int context_length() const { return context_length_; }
@@ -59,6 +64,8 @@ class Model {
  private:
   GgufFile file_;
   Network network_;
+  Readout readout_;
+  std::optional<Token> decoder_start_token_;
   int context_length_ = 0;
   int trained_context_length_ = 0;
 };

@@ -7,19 +7,35 @@
 #include "base/log.h"
 
 namespace khipu {
+namespace {
 
-std::vector<Scope> Scope::layers() const {
-  const int blocks = count("block_count", kMaxLayers);
+std::string weight_of(std::string_view module) { return std::string(module) + ".weight"; }
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+}  // namespace
+
+Scope Scope::under(std::string_view prefix) const {
+  Scope part = *this;
+  part.tensor_prefix_ += prefix;
+  return part;
+}
+
+std::vector<Scope> Scope::layers(std::string_view count_key) const {
+  const int blocks = count(count_key, kMaxLayers);
   const int trunk = blocks - count_or_zero("nextn_predict_layers", blocks - 1);
-  std::vector<Scope> layers(blocks, *this);
+  std::vector<Scope> layers;
   for (int index = 0; index < blocks; ++index) {
-    layers[index].layer_ = index;
-    layers[index].layers_ = blocks;
-    layers[index].tensor_prefix_ = fmt::format("blk.{}.", index);
-  }
-  for (; std::ssize(layers) > trunk; layers.pop_back()) {
-    for (const GgufTensor& tensor : loading_->file.tensors()) {
-      if (tensor.name.starts_with(layers.back().tensor_prefix_)) loading_->used.insert(&tensor);
+    Scope layer = under(fmt::format("blk.{}.", index));
+    layer.layer_ = index;
+    layer.layers_ = blocks;
+    if (index < trunk) {
+      layers.push_back(std::move(layer));
+    } else {
+      layer.ignore("");
     }
   }
   return layers;
@@ -33,53 +49,58 @@ void Scope::cap_context_length(int positions) const {
   loading_->trained_context_length = std::min(loading_->trained_context_length, positions);
 }
 
-std::string Scope::tensor_name(std::string_view module, std::string_view suffix) const {
-  return fmt::format("{}{}.{}", tensor_prefix_, module, suffix);
-}
-
-const GgufTensor& Scope::take(const std::string& name, const Shape& shape) const {
-  const GgufTensor& tensor = loading_->file.tensor(name, shape);
+const GgufTensor& Scope::take(std::string_view name, const Shape& shape) const {
+  const GgufTensor& tensor = loading_->file.tensor(whole_name(name), shape);
   loading_->used.insert(&tensor);
   return tensor;
 }
 
-bool Scope::has_module(std::string_view name) const {
-  return loading_->file.find_tensor(tensor_name(name, "weight")) != nullptr;
+bool Scope::has_tensor(std::string_view name) const { return loading_->file.find_tensor(whole_name(name)) != nullptr; }
+
+Matrix Scope::tensor_matrix(std::string_view name, const Shape& shape) const { return take(name, shape).matrix(); }
+
+std::vector<float> Scope::values(std::string_view name, const Shape& shape) const {
+  const Shape& stored = loading_->file.tensor(whole_name(name)).shape;
+  const GgufTensor& tensor = take(name, without_ones(stored) == without_ones(shape) ? stored : shape);
+  std::vector<float> values = tensor.floats();
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    fail("{}: tensor {} holds a NaN or an infinity. Download or convert the model again", tensor.source, tensor.name);
+  }
+  return values;
 }
+
+void Scope::ignore(std::string_view start) const {
+  const std::string whole_start = whole_name(start);
+  for (const GgufTensor& tensor : loading_->file.tensors()) {
+    if (tensor.name.starts_with(whole_start)) loading_->used.insert(&tensor);
+  }
+}
+
+bool Scope::has_module(std::string_view name) const { return has_tensor(weight_of(name)); }
 
 Matrix Scope::matrix(std::string_view name, const Shape& shape) const {
   // NVFP4 files made from ModelOpt checkpoints have these, and their weights are wrong without them.
-  if (const GgufTensor* scale = loading_->file.find_tensor(tensor_name(name, "scale"))) {
+  const GgufTensor* scale = loading_->file.find_tensor(whole_name(name) + ".scale");
+  if (scale != nullptr && !loading_->used.contains(scale)) {
     fail("{}: tensor {} is a scale for a whole matrix, which is not supported. Use another quantisation of the model",
          scale->source, scale->name);
   }
-  return take(tensor_name(name, "weight"), shape).matrix();
+  return tensor_matrix(weight_of(name), shape);
 }
 
 Matrix Scope::table(std::string_view name, int columns) const {
-  return matrix(name, {columns, loading_->file.tensor(tensor_name(name, "weight")).size(1)});
+  return matrix(name, {columns, loading_->file.tensor(whole_name(weight_of(name))).size(1)});
 }
 
 Linear Scope::linear(std::string_view name, int inputs, int outputs) const {
   return {matrix(name, {inputs, outputs}), bias(name, outputs)};
 }
 
-std::vector<float> Scope::finite_values(const std::string& name, int size) const {
-  const GgufTensor& tensor = take(name, {size});
-  std::vector<float> values = tensor.floats();
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    fail("{}: tensor {} holds a NaN or an infinity. Download or convert the model again", tensor.source, name);
-  }
-  return values;
-}
-
-std::vector<float> Scope::weights(std::string_view name, int size) const {
-  return finite_values(tensor_name(name, "weight"), size);
-}
+std::vector<float> Scope::weights(std::string_view name, int size) const { return values(weight_of(name), {size}); }
 
 std::vector<float> Scope::bias(std::string_view name, int size) const {
-  const std::string whole_name = tensor_name(name, "bias");
-  return loading_->file.find_tensor(whole_name) == nullptr ? std::vector<float>() : finite_values(whole_name, size);
+  const std::string tensor = std::string(name) + ".bias";
+  return has_tensor(tensor) ? values(tensor, {size}) : std::vector<float>();
 }
 
 int Scope::add_track(Track track) const {

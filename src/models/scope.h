@@ -24,6 +24,7 @@ struct Loading {
   int trained_context_length = 0;
   PlanBuilder plan;
   std::optional<Value> hidden;
+  std::optional<Plan> encoder;
   std::set<const GgufTensor*> used;
 };
 
@@ -34,8 +35,10 @@ class Scope : public Settings {
   Scope(Loading& loading, const std::string& architecture)
       : Settings(loading.file.metadata(), architecture + "."), loading_(&loading) {}
 
+  // The part whose tensors' names start with `prefix`, such as "enc.".
+  Scope under(std::string_view prefix) const;
   // The trunk's layers: those that only draft further tokens are left out.
-  std::vector<Scope> layers() const;
+  std::vector<Scope> layers(std::string_view count_key = "block_count") const;
   int index() const { return layer_; }
   // Whether this layer's item of a boolean array is set.
   bool layer_flag(std::string_view key) const { return array<bool>(key, layers_)[layer_]; }
@@ -56,6 +59,14 @@ class Scope : public Settings {
   std::vector<float> weights(std::string_view name, int size) const;
   std::vector<float> bias(std::string_view name, int size) const;
 
+  // These take a tensor's name with its suffix, if it has one: "ssm_a", "ffn_down_exps.scale".
+  bool has_tensor(std::string_view name) const;
+  Matrix tensor_matrix(std::string_view name, const Shape& shape) const;
+  // Decoded and finite. Axes of size 1 do not count, wherever they are.
+  std::vector<float> values(std::string_view name, const Shape& shape) const;
+  // Tensors whose names start so are known not to be needed.
+  void ignore(std::string_view start) const;
+
   template <class Kind>
   Value add(Kind op, const std::vector<Value>& inputs = {}) const {
     return loading_->plan.add(std::move(op), inputs);
@@ -65,11 +76,12 @@ class Scope : public Settings {
   size_t add_state(size_t floats) const { return loading_->plan.add_state(floats); }
   // Names what the decoder gives as a token's embedding.
   void set_hidden(Value hidden) const { loading_->hidden = hidden; }
+  // Ends the encoder's plan. What is added next belongs to the decoder, which may read the tracks of Life::kSource.
+  void finish_encoder(Value hidden) const { loading_->encoder = loading_->plan.finish(hidden); }
 
  private:
-  std::string tensor_name(std::string_view module, std::string_view suffix) const;
-  const GgufTensor& take(const std::string& name, const Shape& shape) const;
-  std::vector<float> finite_values(const std::string& name, int size) const;
+  std::string whole_name(std::string_view name) const { return tensor_prefix_ + std::string(name); }
+  const GgufTensor& take(std::string_view name, const Shape& shape) const;
 
   Loading* loading_;
   std::string tensor_prefix_;

@@ -28,6 +28,8 @@ class Settings {
   bool has(std::string_view key) const;
   bool is_null(std::string_view key) const { return metadata_->has(whole(key)) && !has(key); }
   bool is_array(std::string_view key) const { return has(key) && metadata_->value(whole(key))->is_array(); }
+  // 0 if absent, and 1 if not an array.
+  size_t items(std::string_view key) const { return has(key) ? metadata_->value(whole(key))->size() : 0; }
 
   // From 1 to `limit`.
   int count(std::string_view key, int limit = kMaxCount) const { return integer(key, 1, limit); }
