@@ -9,6 +9,7 @@
 // clang-format off
 #define KHIPU_COMMANDS(X) \
   X(run, "Chat with a model, or continue a text") \
+  X(bench, "Measure speed, against the limits of this machine") \
   X(tokenize, "Show the tokens of a text") \
   X(logits, "Write the logits of token ids to a NumPy file") \
   X(perplexity, "Score a text, or compare a model with a base model") \

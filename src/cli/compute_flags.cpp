@@ -87,6 +87,7 @@ void add_compute_flags(Flags& flags, ContextOptions& options) {
 void add_compatibility_flags(Flags& flags) {
   flags.group("Accepted for llama.cpp's command lines, with no effect");
   for (const InertFlag& inert : inert_flags()) {
+    if (flags.knows(split_list(inert.flag.names)[0])) continue;
     flags.add_setter(inert.flag, [inert](const std::string& value) {
       if (inert.honoured(value)) return;
       const std::vector<std::string> names = split_list(inert.flag.names);

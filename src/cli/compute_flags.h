@@ -11,6 +11,7 @@ struct ContextOptions;
 void add_compute_flags(Flags& flags, ContextOptions& options);
 
 // Flags of llama.cpp that change nothing here. Each warns if what it asks for does not happen.
+// One that the command has already declared is left out.
 void add_compatibility_flags(Flags& flags);
 
 }  // namespace khipu

@@ -211,6 +211,12 @@ void Flags::add_option(const Flag& flag, bool list, Setter set) {
   state_->declared.push_back({flag, std::move(set), option, list});
 }
 
+Flags::Setter Flags::replace_setter(std::string_view name, Setter set) {
+  return std::exchange(state_->declared[state_->spellings.at(std::string(name)).index].set, std::move(set));
+}
+
+bool Flags::knows(std::string_view name) const { return state_->spellings.contains(name); }
+
 void Flags::parse() {
   std::vector<std::string> words = state_->respell();
   if (std::ranges::any_of(state_->typed,

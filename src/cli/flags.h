@@ -84,6 +84,12 @@ class Flags {
     });
   }
 
+  // Gives the declared flag of this name another setter, and returns the one that it had.
+  Setter replace_setter(std::string_view name, Setter set);
+
+  // Whether a flag of this name has been declared.
+  bool knows(std::string_view name) const;
+
   // Throws an Error for a bad command line, and HelpShown for --help.
   void parse();
 

@@ -9,20 +9,14 @@
 namespace khipu {
 namespace {
 
-std::string lower_name(TensorType type) {
-  std::string name(traits(type).name);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
-  return name;
-}
-
 std::string cache_type_names() {
   std::string names;
-  for (const TensorType type : kCacheTypes) names += (names.empty() ? "" : ", ") + lower_name(type);
+  for (const TensorType type : kCacheTypes) names += (names.empty() ? "" : ", ") + cache_type_name(type);
   return names;
 }
 
 void add_cache_type(Flags& flags, Flag flag, TensorType& target) {
-  flag.shown_default = lower_name(target);
+  flag.shown_default = cache_type_name(target);
   flags.add_setter(flag, [&target](const std::string& name) { target = parse_cache_type(name); });
 }
 
@@ -60,6 +54,12 @@ void add_rope_flags(Flags& flags, RopeOptions& rope) {
 }
 
 }  // namespace
+
+std::string cache_type_name(TensorType type) {
+  std::string name(traits(type).name);
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return name;
+}
 
 TensorType parse_cache_type(std::string_view name) {
   const std::optional<TensorType> type = parse_tensor_type(name);

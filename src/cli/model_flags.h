@@ -10,6 +10,9 @@ enum class TensorType : uint32_t;
 
 void add_model_flags(Flags& flags, ModelOptions& options);
 
+// "q8_0".
+std::string cache_type_name(TensorType type);
+
 // A value of -ctk or -ctv. The Error lists the choices.
 TensorType parse_cache_type(std::string_view name);
 
