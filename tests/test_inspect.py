@@ -36,6 +36,14 @@ def test_the_cache_is_sized_by_length_and_types(khipu, types, bytes_per_pair):
     assert memory(run, "keys and values") == 2**28 * channels * bytes_per_pair
 
 
+def test_a_window_stops_growing(khipu):
+    window = ["--override-kv", "llama.attention.sliding_window=int:1000"]
+    short, long = (khipu("inspect", LLAMA, "-c", length, *window) for length in (4096, 2**20))
+    per_token = memory(khipu("inspect", LLAMA, "-c", 4096), "keys and values") / 4096
+    assert 1000 * per_token <= memory(short, "windows") == memory(long, "windows") < 1500 * per_token
+    assert memory(long, "total") == sum(memory(long, part) for part in ("weights", "windows", "scratch"))
+
+
 def test_scratch_follows_the_step_size(khipu):
     small, large = (memory(khipu("inspect", LLAMA, "-c", 4096, "-ub", step), "scratch") for step in (16, 2048))
     assert 0 < small < large

@@ -56,6 +56,15 @@ void print_tensors(const GgufFile& file) {
   all.print("all");
 }
 
+// The rows of the layers that keep every token.
+size_t growing_bytes(Network network, const ContextOptions& options) {
+  network.memory.state_bytes = 0;
+  for (Table& table : network.memory.tables) {
+    if (table.retention != Window{}) table.page_bytes = 0;
+  }
+  return Context::measure(network, options).rows;
+}
+
 void print_memory(const GgufFile& file, const ModelOptions& model_options, ContextOptions options) {
   const Model model(file, model_options);
   options.context_length = model.context_length();
@@ -66,9 +75,14 @@ void print_memory(const GgufFile& file, const ModelOptions& model_options, Conte
     fmt::print("  {:<16} {:>11} {:>15} bytes  {}\n", label, format_bytes(bytes), bytes, note);
   };
   print("weights", model.weight_bytes(), "mapped from the file");
-  print("keys and values", size.rows,
-        fmt::format("{} and {}, taken as tokens arrive", traits(model_options.key_type).name,
-                    traits(model_options.value_type).name));
+  const std::string types =
+      fmt::format("{} and {}", traits(model_options.key_type).name, traits(model_options.value_type).name);
+  const size_t growing = growing_bytes(model.network(), options);
+  const size_t states = model.network().memory.state_bytes;
+  const size_t windows = size.rows - growing - states;
+  if (growing > 0) print("keys and values", growing, types + ", taken as tokens arrive");
+  if (windows > 0) print("windows", windows, types + ", of the layers that forget old tokens");
+  if (states > 0) print("states", states, "of the recurrent layers, at any length");
   print("scratch", size.scratch, "for a full step");
   print("total", model.weight_bytes() + size.rows + size.scratch, "once the context is full");
 }
