@@ -1,0 +1,33 @@
+"""Code that is compiled for wide instructions must run only once the CPU is known to have them.
+
+An inline function that a kernel calls and the compiler does not inline becomes a weak symbol. The linker keeps one copy
+of it for the whole program, and if that is the AVX-512 one, older CPUs crash wherever it is called.
+"""
+
+import re
+import subprocess
+
+import pytest
+from conftest import BINARY
+
+pytestmark = pytest.mark.parametrize("name", ["avx2", "avx512"])
+
+
+def symbols(name):
+    objects = sorted(BINARY.parent.glob(f"src/compute/CMakeFiles/kernels_{name}.dir/**/*.o"))
+    if not objects:
+        pytest.skip("the program is not in an x86-64 build folder")
+    listing = subprocess.check_output(["nm", "--demangle", *objects], text=True)
+    if "__asan_" in listing:
+        pytest.skip("a sanitizer build inlines little, and is for the machine that made it")
+    return listing
+
+
+def test_a_kernel_set_exports_only_functions_of_its_own(name):
+    functions = set(re.findall(r"^\w+ [TW] (.*)", symbols(name), re.MULTILINE))
+    assert f"khipu::cpu::{name}::kernels()" in functions
+    assert {function for function in functions if f"khipu::cpu::{name}::" not in function} == set()
+
+
+def test_a_kernel_set_runs_nothing_at_start_up(name):
+    assert "_GLOBAL__sub_I_" not in symbols(name)
