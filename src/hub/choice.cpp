@@ -80,13 +80,26 @@ Choice with_configuration(const std::string& path, const Listing& listing, const
   return choice;
 }
 
-// Null if no path has the quant before a `.` or a `-`.
+// Whether the path has the quant before a `.` or a `-`, and with `whole` also after no letter.
+bool has_quant(const std::string& model, const std::string& quant, bool whole) {
+  const std::string path = ' ' + capitals(model);
+  for (const char end : {'.', '-'}) {
+    const std::string word = capitals(quant) + end;
+    for (size_t at = path.find(word, 1); at != std::string::npos; at = path.find(word, at + 1)) {
+      if (!whole || std::isalpha(static_cast<unsigned char>(path[at - 1])) == 0) return true;
+    }
+  }
+  return false;
+}
+
+// Null if no path has the quant. F16 finds BF16 only if there is nothing better.
 const std::string* find_quant(const std::vector<std::string>& models, const std::string& quant) {
-  const auto found = std::ranges::find_if(models, [word = capitals(quant)](const std::string& model) {
-    const std::string path = capitals(model);
-    return path.find(word + '.') != std::string::npos || path.find(word + '-') != std::string::npos;
-  });
-  return found == models.end() ? nullptr : &*found;
+  for (const bool whole : {true, false}) {
+    for (const std::string& model : models) {
+      if (has_quant(model, quant, whole)) return &model;
+    }
+  }
+  return nullptr;
 }
 
 std::string choose_gguf(const std::vector<std::string>& models, const HubRequest& request) {

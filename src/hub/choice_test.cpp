@@ -30,7 +30,9 @@ TEST(Choice, PrefersQ4KMThenQ8ThenTheFirst) {
 TEST(Choice, QuantEndsAtADotOrADash) {
   EXPECT_EQ(choose({"m-Q2_K_L.gguf", "m-Q2_K.gguf"}, "q2_k").model, "m-Q2_K.gguf");
   EXPECT_EQ(choose({"m-Q4_K_M.gguf", "m-UD-Q4_K_XL.gguf"}, "Q4_K_XL").model, "m-UD-Q4_K_XL.gguf");
-  EXPECT_EQ(choose({"m-BF16.gguf", "m-F16.gguf"}, "F16").model, "m-BF16.gguf");
+  EXPECT_EQ(choose({"m-BF16.gguf", "m-F16.gguf"}, "F16").model, "m-F16.gguf");
+  EXPECT_EQ(choose({"m-BF16.gguf", "f16.gguf"}, "F16").model, "f16.gguf");
+  EXPECT_EQ(choose({"m-BF16.gguf", "m-Q8_0.gguf"}, "F16").model, "m-BF16.gguf");
   expect_refused({"m-Q4_K_M.gguf"}, "Q4_K", "no Q4_K file. Its models are: m-Q4_K_M.gguf");
   expect_refused({"m-Q4_K_M.gguf"}, "Q.*", "no Q.* file");
 }
