@@ -191,7 +191,7 @@ def test_templates_can_be_replaced(khipu, run, tmp_path):
     [
         (["-p", "a" * 40, "-c", 16], "(45 tokens) exceeds the available context size (16 tokens)"),
         (["-p", "a", "--chat-template", "\n{% extends 'a' %}"], "--chat-template: line 2: the tag 'extends'"),
-        (["-p", "a", "--chat-template", "vicuna"], "chatml"),
+        (["-p", "a", "--chat-template", "vicugna"], "chatml"),
         (["-p", "a", "--chat-template-kwargs", "[1]"], "expected a mapping"),
         (["-f", "/no/such/file"], "/no/such/file"),
         (["--grammar-file", "a.gbnf"], "not supported"),

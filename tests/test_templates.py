@@ -317,3 +317,15 @@ def test_published_templates_give_their_recorded_prompts():
             r"{{DATE:(.*?)}}", lambda date: datetime.now().strftime(date[1]), recorded["renderings"][file][name]
         )
         assert answer.get("text", answer) == wanted, (file, name)
+
+
+def test_named_formats_give_llama_cpps_prompts(khipu):
+    recorded = json.loads((TEMPLATES / "named.json").read_text())
+    names = khipu.error("run", "--chat-template", "?").partition("The names are ")[2].split(", ")
+    assert names == list(recorded["prompts"])
+    requests = [{"messages": [message(*turn) for turn in turns]} for turns in recorded["chats"]]
+    for name in names:
+        answers = run_jobs([{"name": name, "request": body, "bos_token": "", "eos_token": ""} for body in requests])
+        assert [answer["text"] for answer in answers] == recorded["prompts"][name], name
+        # The markers that spell a role must stay the template's, or they would not become control tokens.
+        assert [text.strip() for text in answers[0]["caller"]] == ["one"], name

@@ -1,15 +1,12 @@
 #include "chat/prompt.h"
 
 #include "base/log.h"
+#include "chat/named_templates.h"
 #include "formats/metadata.h"
 #include "tokenizer/tokenizer.h"
 
 namespace khipu {
 namespace {
-
-constexpr std::string_view kChatMl =
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
 bool is_jinja(std::string_view text) {
   return text.find("{{") != std::string::npos || text.find("{%") != std::string::npos;
@@ -18,9 +15,9 @@ bool is_jinja(std::string_view text) {
 }  // namespace
 
 std::string template_text(std::string_view text_or_name) {
-  if (text_or_name == "chatml") return std::string(kChatMl);
-  if (!is_jinja(text_or_name)) fail("expected Jinja text or the name chatml, found \"{:.60}\"", text_or_name);
-  return std::string(text_or_name);
+  if (is_jinja(text_or_name)) return std::string(text_or_name);
+  if (std::optional<std::string> text = named_template(text_or_name)) return *text;
+  fail("expected Jinja text or a format's name, found \"{:.60}\". The names are {}", text_or_name, template_names());
 }
 
 TemplateSource select_template(const Metadata& metadata, const Tokenizer& tokenizer, TemplateSource replacement) {
@@ -29,8 +26,9 @@ TemplateSource select_template(const Metadata& metadata, const Tokenizer& tokeni
     source.name = "the chat template of " + metadata.source();
     source.text = metadata.get_or<std::string>("tokenizer.chat_template", "");
     if (!is_jinja(source.text)) {
-      if (source.text != "chatml") log_warning("{} has no chat template, so ChatML is used", metadata.source());
-      source.text = kChatMl;
+      const bool named = named_template(source.text).has_value();
+      if (!named) log_warning("{} has no chat template, so ChatML is used", metadata.source());
+      source.text = template_text(named ? source.text : "chatml");
     }
   }
   if (const auto bos = tokenizer.bos()) source.bos_token = tokenizer.piece(*bos, /*special=*/true);

@@ -1,5 +1,6 @@
 #include "cli/template_flags.h"
 
+#include "chat/named_templates.h"
 #include "chat/prompt.h"
 #include "cli/text_file.h"
 #include "jinja/json.h"
@@ -9,11 +10,11 @@ namespace khipu {
 void add_template_flags(Flags& flags, TemplateChoice& choice) {
   using jinja::Value;
   flags.group("Chat template");
-  flags.add_setter(
-      {"--chat-template", "TEXT", "Jinja text, or the name chatml", "LLAMA_ARG_CHAT_TEMPLATE", "the model's"},
-      [&choice](const std::string& text) {
-        choice.replacement = {"--chat-template", template_text(text)};
-      });
+  flags.add_setter({"--chat-template", "TEXT", "Jinja text, or one of " + template_names(), "LLAMA_ARG_CHAT_TEMPLATE",
+                    "the model's"},
+                   [&choice](const std::string& text) {
+                     choice.replacement = {"--chat-template", template_text(text)};
+                   });
   flags.add_setter({"--chat-template-file", "FILE", "the same, from a file", "LLAMA_ARG_CHAT_TEMPLATE_FILE"},
                    [&choice](const std::string& path) {
                      // Jinja drops one last newline itself, and a second one counts.

@@ -2,26 +2,31 @@
 //
 //   {"template", "variables"}                          Jinja alone; strings in the variables are the caller's
 //   {"template", "request", "bos_token", "eos_token"}  a chat request, with the fix-ups
+//   {"name", "request", "bos_token", "eos_token"}      the same, in a named format
 //
 // The answer is {"text", "caller": [each run of the caller's bytes], "warnings"}, or {"error"}.
 #include "base/files.h"
 #include "chat/chat_template.h"
+#include "chat/prompt.h"
 #include "jinja/json.h"
 
 namespace khipu::jinja {
 namespace {
 
+std::string source_of(const Value& job) {
+  return job.field("name").truthy() ? template_text(job.field("name").bytes()) : job.field("template").bytes();
+}
+
 Text render_request(const Value& job) {
   const Value body = job.field("request");
   ChatRequest request{.messages = body.field("messages").items(), .tools = body.field("tools")};
   if (body.field("chat_template_kwargs").truthy()) request.variables = body.field("chat_template_kwargs").entries();
-  return ChatTemplate({"the template", job.field("template").bytes(), job.field("bos_token").bytes(),
-                       job.field("eos_token").bytes()})
+  return ChatTemplate({"the template", source_of(job), job.field("bos_token").bytes(), job.field("eos_token").bytes()})
       .render(request);
 }
 
 Dict answer(const Value& job) try {
-  const Template compiled(job.field("template").bytes());
+  const Template compiled(source_of(job));
   const Text text =
       job.field("request").truthy() ? render_request(job) : compiled.render(job.field("variables").entries());
   List caller;
