@@ -37,7 +37,5 @@ endif()
 
 include(cmake/floors.cmake)
 foreach(folder base formats hub tokenizer jinja compute memory models chat engine cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()

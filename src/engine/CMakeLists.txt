@@ -1,5 +1,1 @@
-set(lower_floors base formats tokenizer compute memory models)
-if(TARGET khipu_chat)
-  list(APPEND lower_floors chat)
-endif()
-khipu_floor(engine LEVEL 4 ON ${lower_floors})
+khipu_floor(engine LEVEL 4 ON base formats tokenizer compute memory models chat)
