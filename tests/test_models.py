@@ -168,7 +168,7 @@ MISTAKES = [
     ("llama", {"llama.rope.scaling.type": "xpos"}, "xpos.* not supported"),
     ("llama", {"tokenizer.ggml.tokens": ["a", "b"]}, "2 tokens, but token_embd.weight has 301"),
     ("llama-rope3", {"rope_freqs.weight": ones(12) * 0}, "rope_freqs.weight should be positive"),
-    ("llama-moe", {"llama.expert_count": 1 << 24}, "ffn_gate_exps.weight has shape"),
+    ("llama-moe", {"llama.expert_count": 1 << 24}, "ffn_gate_inp.weight has shape"),
     ("llama-moe", {"llama.expert_used_count": 6}, "expert_used_count is 6"),
     ("llama-moe", {"blk.0.ffn_gate_inp.weight": None}, "ffn_gate_inp.weight is missing"),
     ("phi3", {"rope_factors_short.weight": None}, "rope_factors_short.weight is missing"),

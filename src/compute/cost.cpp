@@ -20,7 +20,9 @@ class Counter {
     for (const SequenceLoad& load : loads_) rows += rows_of(node, load);
     if (rows == 0) return;
     if (const auto* linear = op_if<Linear>(node.op)) add_product(linear->weight, rows);
-    if (const auto* heads = op_if<HeadLinear>(node.op)) add_product(heads->weight, rows);
+    if (const auto* heads = op_if<HeadLinear>(node.op)) {
+      for (const Matrix& head : heads->heads) add_product(head, rows);
+    }
     if (const auto* gated = op_if<GatedLinear>(node.op)) {
       add_product(gated->gate.weight, rows);
       add_product(gated->up.weight, rows);
@@ -47,10 +49,10 @@ class Counter {
 
   void add_experts(const Experts& op, double rows) {
     const double count = op.experts.size();
-    const double chosen_by_any = count * (1 - std::pow(1 - op.used / count, rows));
+    const double chosen_by_any = count * (1 - std::pow(1 - op.routing.used / count, rows));
     const auto& expert = op.experts.front();
-    for (const Matrix* matrix : {&expert.gate, &expert.up, &expert.down}) {
-      add_product(*matrix, rows * op.used, chosen_by_any);
+    for (const Linear* linear : {&expert.gate, &expert.up, &expert.down}) {
+      add_product(linear->weight, rows * op.routing.used, chosen_by_any);
     }
   }
 

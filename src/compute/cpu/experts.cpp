@@ -1,90 +1,102 @@
 #include "compute/cpu/experts.h"
 
-#include <cstring>
 #include <numeric>
-
-#include "compute/cpu/twins/twins.h"
 
 namespace khipu::cpu {
 
 ExpertWeights::ExpertWeights(const Experts& experts, WeightStore& store) : op(&experts) {
+  const auto inward_weights = [&](const Linear& linear) {
+    input_roundings.include(linear.weight.type);
+    reads_floats |= !traits(linear.weight.type).quantised();
+    return &store.add(linear.weight, WeightStore::Use::kProduct);
+  };
   for (const Experts::Expert& expert : experts.experts) {
-    gates.push_back(&store.add(expert.gate, WeightStore::Use::kProduct));
-    ups.push_back(&store.add(expert.up, WeightStore::Use::kProduct));
-    downs.push_back(&store.add(expert.down, WeightStore::Use::kProduct));
-    input_roundings.include(expert.gate.type);
-    input_roundings.include(expert.up.type);
-    inner_roundings.include(expert.down.type);
+    const Linear& first = experts.gated ? expert.gate : expert.up;
+    inward.push_back({.weights = inward_weights(first),
+                      .bias = first.bias,
+                      .up = experts.gated ? inward_weights(expert.up) : nullptr,
+                      .up_bias = expert.up.bias,
+                      .activation = experts.activation});
+    outward.push_back(
+        {.weights = &store.add(expert.down.weight, WeightStore::Use::kProduct), .bias = expert.down.bias});
+    inner_roundings.include(expert.down.weight.type);
   }
 }
 
 ExpertMixer::ExpertMixer(Workers& workers, Multiplier& multiplier, Buffers buffers, size_t choices)
-    : workers_(workers), multiplier_(multiplier), choices_(choices), outer_(buffers.outer), inner_(buffers.inner) {}
-
-void ExpertMixer::route(const Experts& op, const float* logits, Choice* choices) {
-  const int experts = static_cast<int>(op.experts.size());
-  // An insertion sort, in which only a strictly greater logit overtakes. NaN overtakes nothing, and stays in range.
-  for (int expert = 0; expert < experts; ++expert) {
-    int place = std::min(expert, op.used);
-    for (; place > 0 && logits[expert] > logits[choices[place - 1].expert]; --place) {
-      if (place < op.used) choices[place] = choices[place - 1];
-    }
-    if (place < op.used) choices[place].expert = expert;
-  }
-  const auto odds = [&](int expert) { return twins::exponential(logits[expert] - logits[choices[0].expert]); };
-  float total = 0;
-  for (int index = 0; index < (op.renormalise ? op.used : experts); ++index) {
-    total += odds(op.renormalise ? choices[index].expert : index);
-  }
-  for (int index = 0; index < op.used; ++index) choices[index].weight = odds(choices[index].expert) / total;
-}
+    : workers_(workers), multiplier_(multiplier), buffers_(buffers), choices_(choices), rows_(choices) {}
 
 void ExpertMixer::group_by_expert(size_t experts, int choices) {
   ends_.assign(experts, 0);
-  for (int index = 0; index < choices; ++index) ++ends_[choices_[index].expert];
+  for (int index = 0; index < choices; ++index) ++ends_[choices_[index].index];
   std::exclusive_scan(ends_.begin(), ends_.end(), ends_.begin(), 0);
-  for (int index = 0; index < choices; ++index) choices_[index].row = ends_[choices_[index].expert]++;
+  for (int index = 0; index < choices; ++index) rows_[index] = ends_[choices_[index].index]++;
 }
 
-void ExpertMixer::multiply(const ExpertWeights& weights, bool gated, int choices) {
+// Puts a token among the rows of each of its experts, in the forms that their matrices read.
+void ExpertMixer::hand_out(const Job& job, int token) {
+  const ExpertWeights& weights = *job.weights;
+  const Experts& op = *weights.op;
+  const std::span<const float> input(job.input[token], op.experts.front().up.weight.columns);
+  const int first = token * op.routing.used;
+  const int rows = ends_.back();
+  for (int index = first; index < first + op.routing.used; ++index) {
+    float* copy = buffers_.outer[rows_[index]];
+    if (op.weighs_input) {
+      workers_.kernels.rows.scale(input.data(), choices_[index].weight, copy, static_cast<int>(input.size()));
+      multiplier_.round_row(weights.input_roundings, {copy, input.size()}, rows_[index], rows);
+      continue;
+    }
+    if (weights.reads_floats) std::ranges::copy(input, copy);
+    if (index == first) {
+      multiplier_.round_row(weights.input_roundings, input, rows_[index], rows);
+    } else {
+      multiplier_.copy_row(weights.input_roundings, input.size(), rows_[first], rows_[index], rows);
+    }
+  }
+}
+
+void ExpertMixer::multiply(std::span<const Product> by_expert, FloatRows input, FloatRows result) {
   products_.clear();
   for (size_t expert = 0; expert < ends_.size(); ++expert) {
     const int first = expert == 0 ? 0 : ends_[expert - 1];
     if (first == ends_[expert]) continue;
-    products_.push_back({.weights = gated ? weights.gates[expert] : weights.downs[expert],
-                         .up = gated ? weights.ups[expert] : nullptr,
-                         .activation = weights.op->activation,
-                         .result = gated ? inner_ : outer_,
-                         .first_token = first,
-                         .tokens = ends_[expert] - first});
+    Product& product = products_.emplace_back(by_expert[expert]);
+    product.input = {input[first], input.stride};
+    product.result = {result[first], result.stride};
+    product.first_rounded = first;
+    product.tokens = ends_[expert] - first;
   }
-  multiplier_.run(products_, gated ? outer_ : inner_, choices);
+  multiplier_.run(products_, ends_.back());
 }
 
 void ExpertMixer::run(const Job& job) {
   const ExpertWeights& weights = *job.weights;
   const Experts& op = *weights.op;
-  const Experts::Expert& shape = op.experts.front();
-  const int choices = job.tokens * op.used;
-  workers_.for_rows(job.tokens,
-                    [&](int token, int) { route(op, job.router_logits[token], &choices_[token * op.used]); });
+  const RowKernels& kernels = workers_.kernels.rows;
+  const Matrix& down = op.experts.front().down.weight;
+  const int used = op.routing.used;
+  const int choices = job.tokens * used;
+  workers_.for_rows(job.tokens, [&](int token, int thread) {
+    route(kernels, op.routing, {job.router_logits[token], op.experts.size()}, buffers_.routing[thread],
+          &choices_[token * used]);
+  });
   group_by_expert(op.experts.size(), choices);
+  workers_.for_rows(job.tokens, [&](int token, int) { hand_out(job, token); });
 
-  workers_.for_rows(choices, [&](int index, int) {
-    const std::span<const float> input(job.input[index / op.used], shape.up.columns);
-    std::ranges::copy(input, outer_[choices_[index].row]);
-    multiplier_.round_row(weights.input_roundings, input, choices_[index].row, choices);
-  });
-  multiply(weights, /*gated=*/true, choices);
+  multiply(weights.inward, buffers_.outer, buffers_.inner);
   workers_.for_rows(choices, [&](int row, int) {
-    multiplier_.round_row(weights.inner_roundings, {inner_[row], static_cast<size_t>(shape.up.rows)}, row, choices);
+    float* inner = buffers_.inner[row];
+    if (!op.gated) kernels.activate(op.activation, inner, nullptr, inner, down.columns);
+    multiplier_.round_row(weights.inner_roundings, {inner, static_cast<size_t>(down.columns)}, row, choices);
   });
-  multiply(weights, /*gated=*/false, choices);
+  multiply(weights.outward, buffers_.inner, buffers_.outer);
 
   workers_.for_rows(job.tokens, [&](int token, int) {
-    std::fill_n(job.result[token], shape.down.rows, 0.0F);
-    for (const Choice& choice : std::span(choices_).subspan(token * op.used, op.used)) {
-      workers_.kernels.rows.add_scaled(outer_[choice.row], choice.weight, job.result[token], shape.down.rows);
+    std::fill_n(job.result[token], down.rows, 0.0F);
+    for (int index = token * used; index < (token + 1) * used; ++index) {
+      kernels.add_scaled(buffers_.outer[rows_[index]], op.weighs_input ? 1 : choices_[index].weight, job.result[token],
+                         down.rows);
     }
   });
 }

@@ -4,25 +4,27 @@
 #include <vector>
 
 #include "compute/cpu/products.h"
-#include "compute/ops/experts.h"
+#include "compute/cpu/routing.h"
 
 namespace khipu::cpu {
 
-// An op's matrices, as the store holds them.
+// An op's products, with the matrices as the store holds them.
 struct ExpertWeights {
   ExpertWeights(const Experts& experts, WeightStore& store);
 
   const Experts* op;
-  std::vector<const Weights*> gates, ups, downs;
+  std::vector<Product> inward, outward;  // for each expert: to its inner width, and back
   Roundings input_roundings, inner_roundings;
+  bool reads_floats = false;  // some inward matrix is not quantised
 };
 
 class ExpertMixer {
  public:
-  // Each has a row for every choice: a token with one of its experts.
   struct Buffers {
+    // These two have a row for every choice: a token with one of its experts.
     const FloatRows& outer;  // the experts' inputs, and then their results
     const FloatRows& inner;
+    const FloatRows& routing;  // routing_scratch_floats for each thread
   };
   ExpertMixer(Workers& workers, Multiplier& multiplier, Buffers buffers, size_t choices);
 
@@ -36,23 +38,17 @@ class ExpertMixer {
   void run(const Job& job);
 
  private:
-  struct Choice {
-    int expert;
-    float weight;
-    int row;  // in the buffers, which are in the order of the experts
-  };
-
-  static void route(const Experts& op, const float* logits, Choice* choices);
   void group_by_expert(size_t experts, int choices);
-  void multiply(const ExpertWeights& weights, bool gated, int choices);
+  void hand_out(const Job& job, int token);
+  void multiply(std::span<const Product> by_expert, FloatRows input, FloatRows result);
 
   Workers& workers_;
   Multiplier& multiplier_;
-  std::vector<Choice> choices_;  // token after token, the best first
+  Buffers buffers_;
+  std::vector<Choice> choices_;  // token after token
+  std::vector<int> rows_;        // of each choice in the buffers, which are in the order of the experts
   std::vector<int> ends_;        // of each expert's rows
   std::vector<Product> products_;
-  const FloatRows& outer_;
-  const FloatRows& inner_;
 };
 
 }  // namespace khipu::cpu

@@ -40,8 +40,16 @@ void Multiplier::round_row(Roundings roundings, std::span<const float> values, i
   }
 }
 
-void Multiplier::run(std::span<const Product> products, FloatRows input, int tokens) {
-  input_ = input;
+void Multiplier::copy_row(Roundings roundings, size_t width, int from, int to, int tokens) const {
+  for (const int span : {32, 256}) {
+    if (!(span == 32 ? roundings.by_32 : roundings.by_256)) continue;
+    for (size_t slice = 0; slice < divide_up(width, kSliceColumns); ++slice) {
+      slices(span)[slice * tokens + to] = slices(span)[slice * tokens + from];
+    }
+  }
+}
+
+void Multiplier::run(std::span<const Product> products, int tokens) {
   input_tokens_ = tokens;
   int row_blocks = 0;
   for (const Product& product : products) row_blocks += divide_up(product.weights->matrix.rows, kMaxTaskRows);
@@ -71,9 +79,9 @@ void Multiplier::run_task(const Product& product, const Split& split, int task, 
   const int row_blocks = divide_up(product.weights->matrix.rows, split.task_rows);
   const int first_row = task % row_blocks * split.task_rows;
   const int rows = std::min(split.task_rows, product.weights->matrix.rows - first_row);
-  const int skipped = task / row_blocks * split.task_tokens;
-  const int first_token = product.first_token + skipped;
-  const int tokens = std::min(split.task_tokens, product.tokens - skipped);
+  const int first_token = task / row_blocks * split.task_tokens;
+  const int first_rounded = product.first_rounded + first_token;
+  const int tokens = std::min(split.task_tokens, product.tokens - first_token);
 
   const auto multiply = [&](const Weights& weights, std::span<const float> bias, float* sums) {
     const Matrix& matrix = weights.matrix;
@@ -82,8 +90,8 @@ void Multiplier::run_task(const Product& product, const Split& split, int task, 
         {.weights = matrix.slice_rows(first_row, rows),
          .tiles = tiles == nullptr ? nullptr : tiles + first_row * matrix.row_bytes(),
          .tokens = tokens,
-         .input = {input_[first_token], input_.stride},
-         .slices = traits(matrix.type).quantised() ? slices(activation_span(matrix.type)) + first_token : nullptr,
+         .input = {product.input[first_token], product.input.stride},
+         .slices = traits(matrix.type).quantised() ? slices(activation_span(matrix.type)) + first_rounded : nullptr,
          .slice_stride = static_cast<size_t>(input_tokens_),
          .sums = sums});
     const FloatRows result{sums, kMaxTaskRows};

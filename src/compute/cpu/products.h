@@ -23,8 +23,9 @@ struct Product {
   const Weights* up = nullptr;
   std::span<const float> up_bias;
   Activation activation = Activation::kSilu;
+  FloatRows input;
   FloatRows result;
-  int first_token = 0;  // the rows of the input, and of the result, that it covers
+  int first_rounded = 0;  // where its input starts among the rounded rows
   int tokens = 0;
 };
 
@@ -39,8 +40,11 @@ class Multiplier {
   // Rounds one of an input's `tokens` rows, ready for run(). Threads may round different rows at once.
   void round_row(Roundings roundings, std::span<const float> values, int row, int tokens) const;
 
-  // All in one job. `input` has `tokens` rows.
-  void run(std::span<const Product> products, FloatRows input, int tokens);
+  // Repeats a row that has been rounded.
+  void copy_row(Roundings roundings, size_t width, int from, int to, int tokens) const;
+
+  // All in one job, on `tokens` rounded rows.
+  void run(std::span<const Product> products, int tokens);
 
  private:
   struct Split {
@@ -58,7 +62,6 @@ class Multiplier {
   ActivationSlice* rounded_[2] = {};
   FloatRows sums_;  // two rows for each thread
   std::vector<Split> splits_;
-  FloatRows input_;
   int input_tokens_ = 0;
 };
 

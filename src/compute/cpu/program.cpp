@@ -94,6 +94,7 @@ void Program::add_product(const Site& site, Product product) {
   stage.roundings.include(product.weights->matrix.type);
   if (product.up != nullptr) stage.roundings.include(product.up->matrix.type);
   multiplier_.expect(stage.roundings, most_rows(site), input.width);
+  product.input = site.inputs[0];
   product.result = site.result;
   stage.products.push_back(product);
 }
@@ -116,7 +117,7 @@ StepResult Program::run(const Step& step) {
       });
     }
     for (Product& product : stage.products) product.tokens = rows;
-    if (!stage.products.empty()) multiplier_.run(stage.products, stage.product_input, rows);
+    if (!stage.products.empty()) multiplier_.run(stage.products, rows);
     if (stage.job) stage.job();
   }
   return {sites_.back().result, sites_[plan_.hidden].result};

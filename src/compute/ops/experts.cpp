@@ -5,20 +5,33 @@
 #include "compute/ops/shapes.h"
 
 namespace khipu {
+namespace {
+
+void check_routing(const Routing& routing, int experts) {
+  expect_multiple("the number of experts in the groups", routing.groups, experts);
+  if (routing.groups_used < 1 || routing.groups_used > routing.groups) {
+    fail("a token cannot use {} of {} groups of experts", routing.groups_used, routing.groups);
+  }
+  const int open = experts / routing.groups * routing.groups_used;
+  if (routing.used < 1 || routing.used > open) fail("a token cannot use {} of {} experts", routing.used, open);
+  expect_optional("the number of selection biases", experts, routing.selection_bias);
+  expect_optional("the number of the experts' factors", experts, routing.factors);
+}
+
+}  // namespace
 
 int result_width(const Experts& op, const Shapes& shapes) {
   expect_size("the number of router logits", std::ssize(op.experts), shapes.input(1));
-  if (op.used < 1 || op.used > shapes.input(1)) fail("a token cannot use {} of {} experts", op.used, shapes.input(1));
-  const Experts::Expert& first = op.experts.front();
+  check_routing(op.routing, shapes.input(1));
+  const Matrix& shape = op.experts.front().down.weight;
   for (const Experts::Expert& expert : op.experts) {
-    for (const Matrix& matrix : {expert.gate, expert.up}) {
-      expect_size("an expert's input width", shapes.input(0), matrix.columns);
-      expect_size("an expert's inner width", first.down.columns, matrix.rows);
-    }
-    expect_size("an expert's inner width", first.down.columns, expert.down.columns);
-    expect_size("an expert's output width", first.down.rows, expert.down.rows);
+    if (op.gated) expect_size("an expert's inner width", shape.columns, result_width(expert.gate, shapes));
+    expect_size("an expert's inner width", shape.columns, result_width(expert.up, shapes));
+    expect_size("an expert's inner width", shape.columns, expert.down.weight.columns);
+    expect_size("an expert's output width", shape.rows, expert.down.weight.rows);
+    expect_optional("an expert's bias length", shape.rows, expert.down.bias);
   }
-  return first.down.rows;
+  return shape.rows;
 }
 
 }  // namespace khipu

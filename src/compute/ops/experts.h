@@ -2,21 +2,39 @@
 
 #include <vector>
 
-#include "compute/ops/activation.h"
-#include "formats/tensor_type.h"
+#include "compute/ops/products.h"
 
 namespace khipu {
 
-// Inputs: the rows, and one router logit per expert. Each row goes through the `used` experts with the highest logits
-// (ties go to the lower index), and their results are summed with softmax weights.
+// How a token's router logits choose its experts and weigh them. Every tie goes to the lower index.
+struct Routing {
+  enum class Scores { kSoftmax, kSigmoid };
+  Scores scores = Scores::kSoftmax;
+  int used = 0;             // those with the highest scores
+  bool renormalise = true;  // the chosen scores are divided by their sum
+
+  // Each is empty, or has a value for each expert.
+  std::vector<float> selection_bias;  // joins the scores for the choice, but not for the weights
+  std::vector<float> factors;         // of the finished weights
+
+  // Experts lie in equal runs, and come from the best `groups_used` of these. A group is as good as its best score;
+  // with a selection bias, as the sum of its best two.
+  int groups = 1;
+  int groups_used = 1;
+};
+
+// Inputs: the rows, and one router logit per expert. Each row goes through the experts that the routing chooses, and
+// their weighted results are summed, the best expert's first.
 struct Experts {
+  // down(activation(gate(input)) * up(input)), or down(activation(up(input))) if the experts are not gated.
   struct Expert {
-    Matrix gate, up, down;
+    Linear gate, up, down;
   };
-  std::vector<Expert> experts;  // alike in shapes and types
-  int used = 0;
-  bool renormalise = true;  // the softmax is over the chosen experts, rather than over all
+  std::vector<Expert> experts;  // alike in shapes
+  Routing routing;
   Activation activation = Activation::kSilu;
+  bool gated = true;
+  bool weighs_input = false;  // a weight scales the expert's input, rather than its result
 };
 
 }  // namespace khipu

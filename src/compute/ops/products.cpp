@@ -17,9 +17,12 @@ int result_width(const GatedLinear& op, const Shapes& shapes) {
 }
 
 int result_width(const HeadLinear& op, const Shapes& shapes) {
-  expect_multiple("the number of rows in the heads' matrices", op.heads, op.weight.rows);
-  expect_size("the width of the heads", int64_t{op.heads} * op.weight.columns, shapes.input(0));
-  return op.weight.rows;
+  expect_multiple("the width of the heads", std::ssize(op.heads), shapes.input(0));
+  for (const Matrix& head : op.heads) {
+    expect_size("a head's input width", shapes.input(0) / std::ssize(op.heads), head.columns);
+    expect_size("a head's output width", op.heads.front().rows, head.rows);
+  }
+  return checked_width("the width of the heads", std::ssize(op.heads) * op.heads.front().rows);
 }
 
 }  // namespace khipu

@@ -1,6 +1,7 @@
 // Matrix products. Those that share an input run as one job if they are added one after another.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "compute/ops/activation.h"
@@ -23,8 +24,8 @@ struct GatedLinear {
 
 // Input: heads side by side. Each goes through a matrix of its own.
 struct HeadLinear {
-  Matrix weight;  // [heads][outputs][inputs]
-  int heads = 0;
+  std::vector<Matrix> heads;            // alike in shape
+  std::shared_ptr<const void> storage;  // of matrices that the model's file does not hold
 };
 
 }  // namespace khipu

@@ -11,9 +11,6 @@ Value feed_forward(const Scope& layer, Value input, Activation activation);
 // down(activation(gate(input)) * up(input)). Without ffn_gate, ffn_up holds the gate's rows and then its own.
 Value gated_feed_forward(const Scope& layer, Value input, Activation activation);
 
-// A router, and gated experts that are weighted by a softmax.
-Value mixture_of_experts(const Scope& layer, Value input, Activation activation);
-
 // SwiGLU: experts if the model has them and this is not one of its dense layers.
 Value swiglu(const Scope& layer, Value input);
 

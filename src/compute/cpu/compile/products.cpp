@@ -23,4 +23,31 @@ void compile(Program& program, const GatedLinear& op, const Site& site) {
                              .activation = op.activation});
 }
 
+// Each head is a product of its own, on a band of the rows. Its tokens are rounded apart from the other heads'.
+void compile(Program& program, const HeadLinear& op, const Site& site) {
+  const int heads = static_cast<int>(op.heads.size());
+  const size_t inputs = op.heads.front().columns;
+  Roundings roundings;
+  std::vector<Product> products;
+  for (const Matrix& head : op.heads) {
+    roundings.include(head.type);
+    products.push_back({.weights = &program.weights().add(head, WeightStore::Use::kProduct)});
+  }
+  program.multiplier().expect(roundings, static_cast<size_t>(heads) * program.most_rows(site), inputs);
+  program.add_job(site, [&program, &site, heads, inputs, roundings, products]() mutable {
+    const auto tokens = static_cast<int>(program.tokens_of(site).size());
+    for (int head = 0; head < heads; ++head) {
+      products[head].input = {site.inputs[0].data + head * inputs, site.inputs[0].stride};
+      products[head].result = {site.result.data + head * (site.width / heads), site.result.stride};
+      products[head].first_rounded = head * tokens;
+      products[head].tokens = tokens;
+    }
+    program.workers().for_rows(heads * tokens, [&](int row, int) {
+      const float* input = products[row / tokens].input[row % tokens];
+      program.multiplier().round_row(roundings, {input, inputs}, row, heads * tokens);
+    });
+    program.multiplier().run(products, heads * tokens);
+  });
+}
+
 }  // namespace khipu::cpu
