@@ -38,12 +38,15 @@ std::string npy_header(size_t rows, size_t columns) {
 
 int logits_command(Flags& flags) {
   std::vector<Token> ids;
+  std::vector<Token> encoder_ids;
   std::filesystem::path output_path;
   ModelSource source;
   ModelOptions model_options;
   ContextOptions context_options;
   flags.add_setter({.names = "--ids", .value = "1,2,3", .help = "the token ids of one sequence", .required = true},
                    [&](const std::string& text) { ids = parse_ids(text); });
+  flags.add_setter({"--encoder-ids", "1,2,3", "the encoder's input, for a model with an encoder and a decoder"},
+                   [&](const std::string& text) { encoder_ids = parse_ids(text); });
   flags.add({.names = "-o,--output", .value = "FILE", .help = "the .npy file to write", .required = true}, output_path);
   add_model_source_flags(flags, source);
   add_model_flags(flags, model_options);
@@ -52,14 +55,27 @@ int logits_command(Flags& flags) {
   flags.parse();
 
   const Model model(resolve_model(source), model_options);
+  if (model.decoder_start_token() && encoder_ids.empty()) {
+    fail("{} has an encoder before its decoder: give its input with --encoder-ids", model.file().source());
+  }
+  if (!model.decoder_start_token() && !encoder_ids.empty()) {
+    fail("--encoder-ids needs both an encoder and a decoder, and {} has only one: give --ids alone",
+         model.file().source());
+  }
   context_options.context_length = model.context_length();
   Context context(model.network(), context_options);
   Sequence sequence = context.new_sequence();
+  const Feed source_feed{&sequence, encoder_ids, Feed::Logits::kNone};
+  if (!encoder_ids.empty()) context.encode({&source_feed, 1}, {});
 
   OutputFile output(output_path);
-  output.write(npy_header(ids.size(), context.vocabulary_size()));
+  output.write(npy_header(ids.size(), model.network().main().output_width()));
   const Feed feed{&sequence, ids, Feed::Logits::kAll};
-  context.decode({&feed, 1}, [&](const LogitsRow& row) { output.write(std::as_bytes(row.values)); });
+  if (model.network().decoder) {
+    context.decode({&feed, 1}, [&](const LogitsRow& row) { output.write(std::as_bytes(row.values)); });
+  } else {
+    context.encode({&feed, 1}, [&](const LogitsRow& row) { output.write(std::as_bytes(row.hidden)); });
+  }
   output.commit();
   return 0;
 }

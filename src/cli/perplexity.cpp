@@ -7,6 +7,7 @@
 #include "cli/compute_flags.h"
 #include "cli/divergence.h"
 #include "cli/model_flags.h"
+#include "cli/model_kind.h"
 #include "cli/model_source.h"
 #include "cli/text_file.h"
 #include "engine/context.h"
@@ -112,6 +113,7 @@ class Scorer {
 void measure(const PerplexityOptions& options) {
   const std::string text = read_text(options.text_path);
   const Model model(resolve_model(options.source), options.model);
+  require_lone_decoder(model);
   if (model.context_length() < Chunks::kShortest) fail("-c: expected at least {}", Chunks::kShortest);
   Scorer scorer(model, options.context);
   Chunks chunks{scorer.encode(text), model.context_length()};
@@ -144,6 +146,7 @@ void compare(PerplexityOptions options) {
   const Chunks chunks = limited(base.chunks(), options.chunk_limit);
   options.model.context_length = chunks.length;
   const Model model(resolve_model(options.source), options.model);
+  require_lone_decoder(model);
   Scorer scorer(model, options.context);
   if (scorer.vocabulary_size() != base.vocabulary_size()) {
     fail("{} is for a vocabulary of {} tokens, but this model has {}: compare versions of one model",

@@ -7,6 +7,7 @@
 #include "cli/escapes.h"
 #include "cli/interrupt.h"
 #include "cli/model_flags.h"
+#include "cli/model_kind.h"
 #include "cli/model_source.h"
 #include "cli/run_chat.h"
 #include "cli/sampling_flags.h"
@@ -100,6 +101,17 @@ void complete(const RunOptions& options, const Tokenizer& tokenizer, Speaker& sp
   speaker.reply_to(prompt, options.display_prompt ? std::string_view(text) : "");
 }
 
+// A model with an encoder was trained on single requests, not on chats.
+TemplateSource template_for(const Model& model, const Tokenizer& tokenizer, TemplateSource replacement) {
+  if (replacement.name.empty() && model.network().encoder && !model.metadata().has("tokenizer.chat_template")) {
+    replacement = {
+        "the template for single requests",
+        "{% if messages[0].role == 'system' %}{{ messages[0].content }}\n\n{% endif %}{{ messages[-1].content }}"};
+    if (tokenizer.adds_eos()) replacement.text += "{{ eos_token }}";
+  }
+  return select_template(model.metadata(), tokenizer, std::move(replacement));
+}
+
 void converse(const RunOptions& options, Chat& chat, const Speaker& speaker, Terminal& terminal) {
   if (options.prompt) {
     chat.say(*options.prompt);
@@ -136,16 +148,19 @@ int run_command(Flags& flags) {
   }
 
   const Model model(resolve_model(options.source), options.model);
+  require_decoder(model);
+  // Such a model's reply does not continue its prompt.
+  if (model.decoder_start_token()) options.display_prompt = false;
   const Tokenizer tokenizer(model.metadata());
   Sampler sampler(options.sampling.applied_to(model_sampling_defaults(model.metadata())), tokenizer);
   options.context.context_length = model.context_length();
   Context context(model.network(), options.context);
-  Generator generator(context, tokenizer);
+  Generator generator(context, tokenizer, model.decoder_start_token());
   Speaker speaker(generator, sampler, options.reply, terminal);
   catch_interrupts();
 
   if (options.conversation) {
-    const ChatTemplate chat_template(select_template(model.metadata(), tokenizer, options.chat_template.replacement));
+    const ChatTemplate chat_template(template_for(model, tokenizer, options.chat_template.replacement));
     ChatRequest opening{.variables = options.chat_template.variables};
     if (options.system) opening.messages.push_back(chat_message("system", *options.system));
     Chat chat(chat_template, tokenizer, std::move(opening), speaker, terminal);

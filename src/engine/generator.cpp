@@ -15,8 +15,8 @@ constexpr int kUnsettledTokens = 16;
 
 }  // namespace
 
-Generator::Generator(Context& context, const Tokenizer& tokenizer)
-    : context_(context), tokenizer_(tokenizer), sequence_(context.new_sequence()) {}
+Generator::Generator(Context& context, const Tokenizer& tokenizer, std::optional<Token> start_token)
+    : context_(context), tokenizer_(tokenizer), start_token_(start_token), sequence_(context.new_sequence()) {}
 
 // The last token is always computed, for its logits.
 int Generator::keep_common_prefix(std::span<const Token> prompt) {
@@ -35,6 +35,20 @@ bool Generator::read_to_mark(std::span<const Token> prompt, const CancelCheck& c
   return finished;
 }
 
+// Each of an encoder's rows depends on the whole prompt, so it is reused whole or not at all.
+bool Generator::encode(std::span<const Token> prompt, const CancelCheck& cancelled, Reply& reply) {
+  if (std::ranges::equal(prompt, encoded_)) {
+    reply.reused_tokens = static_cast<int>(prompt.size());
+    sequence_.rewind(0);
+    return true;
+  }
+  const Feed feed{&sequence_, prompt, Feed::Logits::kNone};
+  if (!context_.encode({&feed, 1}, {}, cancelled)) return false;
+  encoded_.assign(prompt.begin(), prompt.end());
+  reply.computed_tokens = static_cast<int>(prompt.size());
+  return true;
+}
+
 Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const ReplyOptions& options) {
   using Clock = std::chrono::steady_clock;
   const auto capacity = static_cast<size_t>(context_.options().context_length);
@@ -42,8 +56,8 @@ Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const
   if (prompt.size() > capacity) {
     fail("the prompt ({} tokens) exceeds the available context size ({} tokens)", prompt.size(), capacity);
   }
-  Reply reply{.reused_tokens = keep_common_prefix(prompt)};
-  std::vector<Token> tokens(prompt.begin(), prompt.end());
+  Reply reply{.reused_tokens = start_token_ ? 0 : keep_common_prefix(prompt)};
+  std::vector<Token> tokens = start_token_ ? std::vector{*start_token_} : std::vector(prompt.begin(), prompt.end());
   ReplyStream stream(options.stop_strings);
   const auto show = [&](const std::string& text) {
     reply.text += text;
@@ -61,7 +75,8 @@ Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const
     ++reply.generated_tokens;
     if (tokenizer_.ends_generation(*token)) return Reply::End::kEndToken;
     tokens.push_back(*token);
-    show(stream.push(tokenizer_.piece(*token)));
+    const bool starts_text = start_token_ && reply.generated_tokens == 1;  // so without a space before it
+    show(starts_text ? stream.push(tokenizer_.detokenize({&*token, 1})) : stream.push(tokenizer_.piece(*token)));
     if (stream.stopped_by()) return Reply::End::kStopString;
     if (reply.generated_tokens == options.max_tokens) return Reply::End::kTokenLimit;
     if (tokens.size() > capacity) return Reply::End::kContextFull;
@@ -70,9 +85,10 @@ Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const
 
   const Clock::time_point start = Clock::now();
   const auto seconds = [&] { return std::chrono::duration<double>(Clock::now() - start).count(); };
-  std::optional<Reply::End> end = read_to_mark(prompt, options.cancelled) ? step() : Reply::End::kCancelled;
+  const bool ready = start_token_ ? encode(prompt, options.cancelled, reply) : read_to_mark(prompt, options.cancelled);
+  std::optional<Reply::End> end = ready ? step() : Reply::End::kCancelled;
   reply.prompt_seconds = seconds();
-  reply.computed_tokens = sequence_.length() - reply.reused_tokens;
+  if (!start_token_) reply.computed_tokens = sequence_.length() - reply.reused_tokens;
   while (!end) end = step();
   reply.generation_seconds = seconds() - reply.prompt_seconds;
   reply.end = *end;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,8 @@ struct Reply {
 // The context and the tokenizer must outlive it.
 class Generator {
  public:
-  Generator(Context& context, const Tokenizer& tokenizer);
+  // With an encoder, prompts go to that, and each reply starts from `start_token`.
+  Generator(Context& context, const Tokenizer& tokenizer, std::optional<Token> start_token = {});
 
   // A prompt that is empty or longer than the context is refused before any work.
   Reply generate(std::span<const Token> prompt, Sampler& sampler, const ReplyOptions& options);
@@ -39,10 +41,13 @@ class Generator {
  private:
   int keep_common_prefix(std::span<const Token> prompt);
   bool read_to_mark(std::span<const Token> prompt, const CancelCheck& cancelled);
+  bool encode(std::span<const Token> prompt, const CancelCheck& cancelled, Reply& reply);
 
   Context& context_;
   const Tokenizer& tokenizer_;
+  std::optional<Token> start_token_;
   Sequence sequence_;
+  std::vector<Token> encoded_;  // what the sequence's source was made from
 };
 
 }  // namespace khipu
