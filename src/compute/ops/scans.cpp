@@ -1,13 +1,16 @@
 #include "compute/ops/scans.h"
 
+#include "base/error.h"
 #include "compute/ops.h"
 #include "compute/ops/shapes.h"
 
 namespace khipu {
 
 int result_width(const Convolve& op, const Shapes& shapes) {
-  expect_size("a convolution's size", int64_t{checked_width("a convolution's length", op.taps)} * shapes.input(0),
-              std::ssize(op.weights));
+  if (op.taps < 1 || op.taps > Convolve::kMaxTaps) {
+    fail("a convolution must be over 1 to {} tokens, not {}", Convolve::kMaxTaps, op.taps);
+  }
+  expect_size("a convolution's size", int64_t{op.taps} * shapes.input(0), std::ssize(op.weights));
   expect_optional("a convolution's bias length", shapes.input(0), op.bias);
   return shapes.input(0);
 }

@@ -48,6 +48,13 @@ void Conversion::ignore(std::string_view start) const {
   }
 }
 
+Conversion Conversion::under(std::string_view from, std::string_view to) const {
+  Conversion part = *this;
+  part.from_ += from;
+  part.to_ += to;
+  return part;
+}
+
 std::vector<Conversion> Conversion::layers(std::string_view module) const {
   std::vector<Conversion> layers(written().count("block_count", kMaxLayers), *this);
   for (size_t index = 0; index < layers.size(); ++index) {
@@ -69,6 +76,14 @@ const CheckpointTensor& Conversion::take(std::string_view name) const {
 
 void Conversion::add(std::string_view name, TensorRows rows) const {
   converting_->outputs.emplace_back(to_ + std::string(name), std::move(rows));
+}
+
+TensorRows* Conversion::added(std::string_view name) const {
+  const std::string whole = to_ + std::string(name);
+  for (auto& [output, rows] : converting_->outputs) {
+    if (output == whole) return &rows;
+  }
+  return nullptr;
 }
 
 void Conversion::map(std::initializer_list<ModuleRule> rules) const {

@@ -45,6 +45,8 @@ class Conversion {
   void set_count(std::string_view key, int value) const { set(key, static_cast<uint32_t>(value)); }
   void set_number(std::string_view key, double value) const { set(key, static_cast<float>(value)); }
   void set(std::string_view key, MetadataValue value) const;
+  // A key outside the architecture's, such as the tokenizer's.
+  void set_whole(std::string_view key, MetadataValue value) const { converting_->metadata.set(key, std::move(value)); }
   // The keys that have been set so far.
   Settings written() const { return {converting_->metadata, converting_->architecture + "."}; }
 
@@ -53,13 +55,21 @@ class Conversion {
   // Tensors whose names start so are known not to be needed, such as buffers.
   void ignore(std::string_view start) const;
 
+  // The part whose tensors' names start with `from`, and are to start with `to`.
+  Conversion under(std::string_view from, std::string_view to) const;
   // One for each of the `block_count` layers, whose tensors are under "MODULE.0." and so on.
   std::vector<Conversion> layers(std::string_view module) const;
 
   bool has(std::string_view name) const { return converting_->inputs.contains(from_ + std::string(name)); }
   const CheckpointTensor& take(std::string_view name) const;  // throws if there is none
   void add(std::string_view name, TensorRows rows) const;
+  // What was added under that name, to be changed before anything else is added. Null if there is none.
+  TensorRows* added(std::string_view name) const;
   void map(std::initializer_list<ModuleRule> rules) const;
+  // One tensor, by whole names.
+  void map_tensor(std::string_view from, std::string_view to, const Transform& transform = unchanged) const {
+    add(to, transform(take(from)));
+  }
 
   // The token table, and lm_head unless it is that table again. A `tied` checkpoint may hold either one alone.
   void map_embeddings(std::string_view module, bool tied) const;

@@ -1,6 +1,8 @@
 #include "models/conversion/rows.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -23,29 +25,40 @@ float element(const Matrix& matrix, size_t index) {
   return matrix.type == TensorType::kF16 ? f16_to_float(bits) : bf16_to_float(bits);
 }
 
-// Sees the first axis as [outer][first][second][inner], and swaps the two in the middle.
-struct Swap {
-  int64_t first = 0;
-  int64_t second = 0;
-  int64_t inner = 0;
+int64_t product(std::span<const int64_t> sizes) {
+  int64_t all = 1;
+  for (const int64_t size : sizes) all *= size;
+  return all;
+}
 
-  int64_t source_of(int64_t index) const {
+int64_t row_length(const TensorRows& rows) { return rows.shape.empty() ? 1 : rows.shape.back(); }
+
+size_t axis_index(const TensorRows& rows, int axis) {
+  const int64_t index = axis < 0 ? axis + std::ssize(rows.shape) : axis;
+  if (index < 0 || index >= std::ssize(rows.shape)) fail_shape(rows, "more axes");
+  return index;
+}
+
+// Fills `values` from the tensor's value number `first` on, whichever rows those lie in.
+void read_run(const TensorRows& rows, int64_t first, std::span<float> values) {
+  const int64_t length = row_length(rows);
+  if (first % length == 0 && std::ssize(values) == length) return rows.read(first / length, values);
+  std::vector<float> row(length);
+  for (int64_t done = 0; done < std::ssize(values);) {
+    const int64_t column = (first + done) % length;
+    const int64_t count = std::min(length - column, std::ssize(values) - done);
+    rows.read((first + done) / length, row);
+    std::copy_n(row.begin() + column, count, values.begin() + done);
+    done += count;
+  }
+}
+
+// Sees the first axis as [outer][first][second][inner], and swaps the two in the middle.
+TensorRows swapped(const TensorRows& rows, int64_t first, int64_t second, int64_t inner) {
+  return picked({.from = rows.shape[0]}, [=](int64_t index) {
     const int64_t within = index / inner % (first * second);
     return index + (within % first * second + within / first - within) * inner;
-  }
-};
-
-TensorRows swapped(TensorRows rows, const Swap& swap) {
-  if (rows.shape.size() == 2) {
-    rows.read = [read = rows.read, swap](int64_t row, std::span<float> values) { read(swap.source_of(row), values); };
-    return rows;
-  }
-  rows.read = [read = rows.read, swap](int64_t row, std::span<float> values) {
-    std::vector<float> source(values.size());
-    read(row, source);
-    for (int64_t index = 0; index < std::ssize(values); ++index) values[index] = source[swap.source_of(index)];
-  };
-  return rows;
+  })(rows);
 }
 
 // The length of each of `runs` equal runs of a matrix's rows or a bias's values.
@@ -58,71 +71,189 @@ int64_t run_length(const TensorRows& rows, int64_t runs) {
 
 }  // namespace
 
+TensorRows::TensorRows(const CheckpointTensor& tensor)
+    : origin(fmt::format("{}: tensor {}", tensor.source, printable(tensor.name))),
+      shape(tensor.shape),
+      stored(&tensor) {
+  read = [matrix = tensor.matrix()](int64_t row, std::span<float> values) {
+    dequantize(matrix.type, matrix.row(static_cast<int>(row)), values);
+  };
+  if (tensor.in_mapped_file) mapped = {tensor.bytes};
+}
+
 TensorRows vector_rows(std::vector<float> values) {
-  TensorRows rows{.shape = {std::ssize(values)}};
+  TensorRows rows("", {std::ssize(values)});
   rows.read = [all = std::move(values)](int64_t /*row*/, std::span<float> row) { std::ranges::copy(all, row.begin()); };
   return rows;
 }
 
-TensorRows stacked(std::vector<TensorRows> matrices) {
-  const TensorRows& first = matrices.front();
-  if (first.shape.size() != 2) fail_shape(first, "a matrix");
-  TensorRows stack{.origin = first.origin, .shape = {std::ssize(matrices), first.shape[0], first.shape[1]}};
-  for (const TensorRows& matrix : matrices) {
-    if (matrix.shape != first.shape) fail_shape(matrix, shape_text(first.shape));
-    stack.mapped.insert(stack.mapped.end(), matrix.mapped.begin(), matrix.mapped.end());
+TensorRows stacked(std::vector<TensorRows> parts) {
+  const std::vector<int64_t> shape = parts.front().shape;
+  for (TensorRows& part : parts) {
+    if (part.shape != shape) fail_shape(part, shape_text(shape));
+    part.shape.insert(part.shape.begin(), 1);
   }
-  stack.read = [height = stack.shape[1], parts = std::move(matrices)](int64_t row, std::span<float> values) {
-    parts[row / height].read(row % height, values);
-  };
-  return stack;
+  return joined(std::move(parts));
 }
 
-TensorRows unchanged(const CheckpointTensor& tensor) {
-  TensorRows rows{.origin = fmt::format("{}: tensor {}", tensor.source, printable(tensor.name)), .shape = tensor.shape};
-  rows.read = [matrix = tensor.matrix()](int64_t row, std::span<float> values) {
-    dequantize(matrix.type, matrix.row(static_cast<int>(row)), values);
+TensorRows joined(std::vector<TensorRows> parts) {
+  TensorRows whole(parts.front().origin, parts.front().shape);
+  whole.shape[axis_index(whole, 0)] = 0;
+  std::vector<int64_t> starts;  // in values
+  for (const TensorRows& part : parts) {
+    if (part.shape.size() != whole.shape.size() ||
+        !std::equal(part.shape.begin() + 1, part.shape.end(), whole.shape.begin() + 1)) {
+      fail_shape(part, "the same rows as " + shape_text(parts.front().shape));
+    }
+    starts.push_back(product(whole.shape));
+    whole.shape[0] += part.shape[0];
+    whole.mapped.insert(whole.mapped.end(), part.mapped.begin(), part.mapped.end());
+  }
+  whole.read = [starts, all = std::move(parts)](int64_t row, std::span<float> values) {
+    // A row lies in one part, unless the parts are vectors.
+    for (int64_t done = 0; done < std::ssize(values);) {
+      const int64_t first = row * std::ssize(values) + done;
+      const int64_t index = std::ranges::upper_bound(starts, first) - starts.begin() - 1;
+      const int64_t length = row_length(all[index]);
+      all[index].read((first - starts[index]) / length, values.subspan(done, length));
+      done += length;
+    }
   };
-  if (tensor.in_mapped_file) rows.mapped = {tensor.bytes};
-  return rows;
+  return whole;
 }
 
-TensorRows transposed(const CheckpointTensor& tensor) {
-  TensorRows rows = unchanged(tensor);
+Transform chain(std::vector<Transform> steps) {
+  return [all = std::move(steps)](TensorRows rows) {
+    for (const Transform& step : all) rows = step(std::move(rows));
+    return rows;
+  };
+}
+
+Transform each_value(std::function<float(float)> function) {
+  return [apply = std::move(function)](TensorRows rows) {
+    rows.stored = nullptr;
+    rows.read = [read = rows.read, apply](int64_t row, std::span<float> values) {
+      read(row, values);
+      for (float& value : values) value = apply(value);
+    };
+    return rows;
+  };
+}
+
+Transform plus(float term) {
+  return each_value([term](float value) { return value + term; });
+}
+
+Transform times(float factor) {
+  return each_value([factor](float value) { return value * factor; });
+}
+
+TensorRows negative_exp(TensorRows rows) {
+  return each_value([](float value) { return static_cast<float>(-std::exp(double{value})); })(std::move(rows));
+}
+
+Transform reshaped(std::vector<int64_t> shape) {
+  return [wanted = std::move(shape)](const TensorRows& source) {
+    // By division, as the product of a config's sizes could overflow.
+    int64_t left = product(source.shape);
+    for (const int64_t size : wanted) {
+      if (size == 0 || left % size != 0) fail_shape(source, shape_text(wanted));
+      left /= std::abs(size);
+    }
+    TensorRows rows = source;
+    rows.shape = wanted;
+    if (const auto open = std::ranges::find(rows.shape, -1); open != rows.shape.end()) *open = std::exchange(left, 1);
+    if (left != 1) fail_shape(source, shape_text(wanted));
+    rows.read = [source](int64_t row, std::span<float> values) { read_run(source, row * std::ssize(values), values); };
+    return rows;
+  };
+}
+
+TensorRows squeezed(TensorRows rows) {
+  std::vector<int64_t> shape = rows.shape;
+  std::erase(shape, 1);
+  if (shape.empty()) shape = {1};
+  return reshaped(shape)(std::move(rows));
+}
+
+TensorRows transposed(TensorRows rows) {
   if (rows.shape.size() == 1) return rows;
-  if (rows.shape.size() != 2) fail_shape(rows, "a matrix");
-  std::swap(rows.shape[0], rows.shape[1]);
-  rows.read = [matrix = tensor.matrix()](int64_t column, std::span<float> values) {
-    for (size_t row = 0; row < values.size(); ++row) values[row] = element(matrix, row * matrix.columns + column);
+  if (rows.stored == nullptr) fail("{} cannot be transposed once its values have been changed", rows.origin);
+  const size_t height_axis = axis_index(rows, -2);
+  const int64_t width = rows.shape.back();
+  std::swap(rows.shape[height_axis], rows.shape.back());
+  rows.read = [matrix = rows.stored->matrix(), width](int64_t row, std::span<float> values) {
+    const size_t first = row / width * width * values.size() + row % width;
+    for (size_t index = 0; index < values.size(); ++index) values[index] = element(matrix, first + index * width);
   };
+  rows.stored = nullptr;
   return rows;
+}
+
+Transform picked(Picking picking, std::function<int64_t(int64_t index)> source_of) {
+  return [picking, source = std::move(source_of)](TensorRows rows) {
+    const size_t axis = axis_index(rows, picking.axis);
+    const int64_t from = picking.from;
+    const int64_t count = picking.count > 0 ? picking.count : from;
+    if (rows.shape[axis] != from) fail_shape(rows, fmt::format("a size of {} on axis {}", from, axis));
+    for (int64_t index = 0; index < count; ++index) {
+      if (source(index) >= from) fail_shape(rows, fmt::format("a size over {} on axis {}", source(index), axis));
+    }
+    rows.shape[axis] = count;
+    rows.stored = nullptr;
+    if (axis + 1 == rows.shape.size()) {
+      rows.read = [read = rows.read, source, from](int64_t row, std::span<float> values) {
+        std::vector<float> all(from);
+        read(row, all);
+        for (int64_t index = 0; index < std::ssize(values); ++index) {
+          const int64_t old = source(index);
+          values[index] = old < 0 ? 0 : all[old];
+        }
+      };
+      return rows;
+    }
+    const int64_t inner = product(std::span(rows.shape).subspan(axis + 1)) / row_length(rows);  // rows for each index
+    rows.read = [read = rows.read, source, from, count, inner](int64_t row, std::span<float> values) {
+      const int64_t old = source(row / inner % count);
+      if (old < 0) return std::fill(values.begin(), values.end(), 0.0F);
+      read((row / inner / count * from + old) * inner + row % inner, values);
+    };
+    return rows;
+  };
+}
+
+Transform sliced(int axis, int64_t first, int64_t count) {
+  return [=](const TensorRows& rows) {
+    const int64_t size = rows.shape[axis_index(rows, axis)];
+    return picked({axis, size, count}, [first](int64_t index) { return first + index; })(rows);
+  };
+}
+
+Transform resized(int axis, int64_t size) {
+  return [=](const TensorRows& rows) {
+    const int64_t from = rows.shape[axis_index(rows, axis)];
+    return picked({axis, from, size}, [from](int64_t index) { return index < from ? index : -1; })(rows);
+  };
 }
 
 Transform pair_adjacent(int heads) {
-  return [heads](const CheckpointTensor& tensor) {
-    const TensorRows rows = unchanged(tensor);
-    return swapped(rows, {.first = 2, .second = run_length(rows, int64_t{heads} * 2), .inner = 1});
+  return [heads](const TensorRows& rows) {
+    return swapped(rows, /*first=*/2, /*second=*/run_length(rows, int64_t{heads} * 2), /*inner=*/1);
   };
 }
 
 Transform group_by_part(int heads, int parts) {
-  return [heads, parts](const CheckpointTensor& tensor) {
-    const TensorRows rows = unchanged(tensor);
-    return swapped(rows, {.first = heads, .second = parts, .inner = run_length(rows, int64_t{heads} * parts)});
+  return [heads, parts](const TensorRows& rows) {
+    return swapped(rows, /*first=*/heads, /*second=*/parts, /*inner=*/run_length(rows, int64_t{heads} * parts));
   };
 }
 
 Transform part_of_each(int part, int parts) {
-  return [part, parts](const CheckpointTensor& tensor) {
-    TensorRows rows = unchanged(tensor);
+  return [part, parts](const TensorRows& rows) {
     if (rows.shape.size() != 3 || rows.shape[1] % parts != 0) {
       fail_shape(rows, fmt::format("a stack of matrices in {} parts", parts));
     }
-    const int64_t height = rows.shape[1] /= parts;
-    rows.read = [read = rows.read, height, part, parts](int64_t row, std::span<float> values) {
-      read((row / height * parts + part) * height + row % height, values);
-    };
-    return rows;
+    return sliced(1, part * (rows.shape[1] / parts), rows.shape[1] / parts)(rows);
   };
 }
 

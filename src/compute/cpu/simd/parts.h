@@ -11,6 +11,8 @@ RowKernels row_kernels();
 void activate(Activation activation, const float* input, const float* factors, float* result, int count);
 void multiply(const MatmulTask& task);
 void attend(const AttentionTask& task);
+void convolve(const ConvolveTask& task);
+void scan(const ScanTask& task);
 
 // Part of up to 16 rows, which lie `stride` bytes apart.
 struct RowsView {

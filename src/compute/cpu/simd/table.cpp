@@ -48,6 +48,8 @@ const Kernels& kernels() {
                              .multiply = multiply,
                              .make_tile = make_tile,
                              .attend = attend,
+                             .convolve = convolve,
+                             .scan = scan,
                              .probes = {probe_read, probe_multiply}};
   return table;
 }

@@ -25,6 +25,8 @@ const Kernels& kernels() {
                              .multiply = multiply,
                              .make_tile = nullptr,
                              .attend = attend,
+                             .convolve = convolve,
+                             .scan = scan,
                              .probes = {probe_read, probe_multiply}};
   return table;
 }

@@ -13,6 +13,8 @@ RowKernels row_kernels();
 void activate(Activation activation, const float* input, const float* factors, float* result, int count);
 void multiply(const MatmulTask& task);
 void attend(const AttentionTask& task);
+void convolve(const ConvolveTask& task);
+void scan(const ScanTask& task);
 
 // Our own, so that they are the same on every system and in every lane.
 float exponential(float x);

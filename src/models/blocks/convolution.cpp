@@ -1,0 +1,19 @@
+#include "models/blocks/convolution.h"
+
+#include "compute/ops/scans.h"
+
+namespace khipu {
+
+Value causal_convolution(const Scope& layer, std::string_view module, Value input, int taps,
+                         std::optional<Activation> then) {
+  const size_t channels = input.width;
+  const std::vector<float> by_channel = layer.values(std::string(module) + ".weight", {taps, input.width});
+  Convolve op{.taps = taps, .weights = by_channel, .bias = layer.bias(module, input.width), .activation = then};
+  for (size_t index = 0; index < by_channel.size(); ++index) {
+    op.weights[index % taps * channels + index / taps] = by_channel[index];
+  }
+  op.state = layer.add_state(op.state_floats());
+  return layer.add(std::move(op), {input});
+}
+
+}  // namespace khipu
