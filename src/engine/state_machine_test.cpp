@@ -45,7 +45,10 @@ class StateMachine : public testing::TestWithParam<std::string> {
   }
 
   const MemoryLayout& layout() const { return context_.network().memory; }
-  int context_length() const { return context_.options().context_length; }
+  int room_in(const Sequence& sequence) const {
+    return std::min(kTestContextLength - sequence.length(),
+                    context_.network().main().known_positions - sequence.next_position());
+  }
   int below(int limit) { return static_cast<int>(random_() % limit); }
 
   // Often near the end, where windows and marks make a difference.
@@ -59,7 +62,7 @@ class StateMachine : public testing::TestWithParam<std::string> {
     added.reserve(kSlots);
     std::vector<Feed> feeds;
     for (int each = slot; each < kSlots; ++each) {
-      const int count = std::min(below(3) == 0 ? 1 : below(110), context_length() * 5 / 6 - sequences_[each].length());
+      const int count = std::min(below(3) == 0 ? 1 : below(110), room_in(sequences_[each]) * 5 / 6);
       added.push_back(random_tokens(random_, context_, count));
       feeds.push_back({.sequence = &sequences_[each], .tokens = added.back()});
     }
@@ -86,7 +89,7 @@ class StateMachine : public testing::TestWithParam<std::string> {
   void mark(int slot) {
     sequences_[slot].mark();
     Sequence longer = sequences_[slot];
-    last_logits(context_, {&longer, random_tokens(random_, context_, context_length() - longer.length())});
+    last_logits(context_, {&longer, random_tokens(random_, context_, room_in(longer))});
     EXPECT_EQ(longer.resumable(sequences_[slot].length()), sequences_[slot].length());
   }
 

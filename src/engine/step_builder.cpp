@@ -41,8 +41,10 @@ void check_positions(const Feed& feed, const Plan& plan, int64_t next) {
   }
   for (size_t index = 0; index < feed.tokens.size(); ++index) {
     const int64_t position = feed.positions.empty() ? next : feed.positions[index];
-    if (position < next || position >= plan.known_positions) {
-      fail("the token at index {} has position {}, but it must be from {} to {}", index, position, next,
+    if (position < next)
+      fail("the token at index {} has position {}, but it must be at least {}", index, position, next);
+    if (position >= plan.known_positions) {
+      fail("the token at index {} has position {}, but the model's last is {}", index, position,
            plan.known_positions - 1);
     }
     next = position + 1;
