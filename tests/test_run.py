@@ -205,6 +205,17 @@ def test_errors_name_their_cause(khipu, model, arguments, words):
     assert words in khipu.error("run", "-m", model, *arguments)
 
 
+def test_a_prompt_file_that_would_be_misread_is_named(khipu, model, tmp_path):
+    path = tmp_path / "prompt.txt"
+    command = ["run", "-m", model, "-n", 0, "-f", path]
+    path.write_text("one\ncafé\n", "latin-1")
+    assert f"warning: {path}: line 2 is not UTF-8" in khipu(*command).stderr
+    path.write_text("one\ncafé\n", "utf-16")
+    assert f"{path} is UTF-16" in khipu.error(*command)
+    path.write_text("")
+    assert f"{path} is empty" in khipu.error(*command)
+
+
 def test_an_interrupted_script_ends_with_status_130(khipu, model):
     command = khipu.command("run", "-m", model, "-t", 1, "-no-cnv", "-p", "x")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=khipu.variables()) as process:

@@ -90,6 +90,7 @@ void parse_flags(Flags& flags, RunOptions& options) {
     for (std::string& stop : options.reply.stop_strings) stop = resolve_escapes(stop);
   }
   if (prompt_file) options.prompt = read_text(*prompt_file);
+  if (prompt_file && options.conversation && options.prompt->empty()) fail("{} is empty", prompt_file->string());
   if (system_file) options.system = read_text(*system_file);
   if (options.system && !options.conversation) log_warning("-no-cnv has no system message, so it is not used");
 }
