@@ -60,7 +60,9 @@ def test_lists_and_ranges(khipu, flags, values):
 
 def test_settings_multiply_out(khipu, tmp_path):
     other = shutil.copy(LLAMA, tmp_path / "model-1-2.gguf")
-    results = bench(khipu, f"-m {other} -p 2 -n 1 -d 0,4 -t 1-2 -ctk f32,q8_0 -ub 8 -fa 0,1 -ngl 0 -mmp 1 --no-warmup")
+    results = bench(
+        khipu, f"-m {other} -p 2 -n 1 -d 0,4 -t 1-2 -ctk f32,q8_0 -ub 8 -fa 0,1 -ngl 0 -mmp 1 -nkvo 0 --no-warmup"
+    )
     assert fields(results, "model_filename", "type_k", "n_threads", "n_depth", "n_prompt", "n_ubatch") == [
         (str(model), keys, threads, depth, prompt, 8)
         for model in (LLAMA, other)

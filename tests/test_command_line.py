@@ -41,6 +41,7 @@ def test_version(khipu):
         (LOGITS, "-m PATH or -hf"),
         ([*LOGITS, MODEL], "unexpected argument"),
         ([*LOGITS, "-m", MODEL, "-hf", "a/b"], "both -m and -hf"),
+        ([*LOGITS, "-m", "Qwen/Qwen3-0.6B"], "give -hf Qwen/Qwen3-0.6B"),
         ([*LOGITS, "-m", "no\nsuch\x1b.gguf"], r"no\nsuch\x1b.gguf"),
         ([*LOGITS, "-m", MODEL, "-ctk", "q6_k"], "-ctk: expected one of f32, f16"),
         ([*LOGITS, "-m", MODEL, "-ub", 0], "-ub: expected at least 1"),
@@ -71,10 +72,20 @@ def test_a_typed_model_overrules_the_variables(khipu):
 
 
 def test_flags_without_effect_warn_only_if_something_is_not_had(khipu):
-    honoured = "-ngl 0 -b 2048 -fa -fa on --mmap --no-warmup --jinja -dev none -ot exps=CPU -t -1"
+    honoured = "-ngl 0 -b 2048 -fa -fa on --mmap --no-warmup --jinja -dev none -ot exps=CPU -t -1 -np 1 -kvu -cram 0"
     assert khipu(*LOGITS, "-m", MODEL, *honoured.split()).stderr == ""
-    for flags in ["-ngl 99", "-fa off", "--no-mmap", "--mlock", "--no-jinja", "-tb 4"]:
+    for flags in ["-ngl 99", "-fa off", "--no-mmap", "--mlock", "--no-jinja", "-tb 4", "--reasoning-budget 0"]:
         assert khipu(*LOGITS, "-m", MODEL, *flags.split()).stderr.startswith(f"warning: {flags.split()[0]} ")
+
+
+def test_verbosity_is_numbered_as_in_llama_cpp(khipu):
+    logs = [khipu(*LOGITS, "-m", MODEL, "--mlock", "-lv", level).stderr for level in range(6)]
+    assert ["warning: " in log for log in logs] == [False, False, True, True, True, True]
+    assert ["model: " in log for log in logs] == [False, False, False, False, True, True]
+
+
+def test_listing_devices_needs_no_model(khipu):
+    assert re.search(r"CPU: .*\(scalar, ", khipu("run", "--list-devices", env={"KHIPU_ISA": "scalar"}).stdout)
 
 
 def test_logits_stream_to_a_pipe(khipu):

@@ -73,9 +73,19 @@ void add_bench_flags(Flags& flags, BenchOptions& options) {
       "Give a list (1,2), a range (1-4, 0-512+128, 1-64*2), or the flag again.");
 }
 
-// llama-bench's lists of settings that have no effect here multiply no tests.
-void accept_lists(Flags& flags, std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
+// llama-bench gives these lists, and its switches a value. They have no effect here, so they multiply no tests.
+void add_inert_flags(Flags& flags) {
+  const auto add_switch = [&](const Flag& flag, bool usual) {
+    flags.add_setter(flag, [flag, usual](const std::string& value) {
+      if (parse_as<bool>(value) != usual) log_warning("{} has no effect: {}", split_list(flag.names)[0], flag.help);
+    });
+  };
+  flags.group("Accepted for llama.cpp's command lines, with no effect");
+  add_switch({"-mmp,--mmap", "0|1", "weights are always mapped"}, true);
+  add_switch({"-dio,--direct-io", "0|1", "weights are always mapped"}, false);
+  add_switch({"-nkvo,--no-kv-offload", "0|1", "everything runs on the CPU"}, false);
+  add_compatibility_flags(flags);
+  for (const char* name : {"-mmp", "-dio", "-nkvo", "-ngl", "-ncmoe", "-b", "-fa"}) {
     flags.replace_setter(name, [set = flags.replace_setter(name, nullptr)](const std::string& text) {
       for (const std::string& item : expand_ranges(text)) set(item);
     });
@@ -159,11 +169,7 @@ int bench_command(Flags& flags) {
   add_model_source_flags(flags, source);
   add_model_flags(flags, model_options);
   add_compute_flags(flags, context_options);
-  add_compatibility_flags(flags);
-  flags.add_setter({"-mmp", "0|1", "weights are always mapped"}, [](const std::string& mapped) {
-    if (!parse_as<bool>(mapped)) log_warning("-mmp has no effect: weights are always mapped");
-  });
-  accept_lists(flags, {"-ngl", "-ncmoe", "-b", "-fa", "-mmp"});
+  add_inert_flags(flags);
   Sweep sweep(flags);
   sweep.add("-m", /*ranges=*/false);
   for (const char* name : {"-ub", "-ctk", "-ctv", "-t"}) sweep.add(name);

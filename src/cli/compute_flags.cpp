@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/thread_pool.h"
+#include "compute/cpu/limits.h"
 #include "engine/context.h"
 
 namespace khipu {
@@ -35,6 +38,8 @@ std::vector<InertFlag> inert_flags() {
   const std::string on_cpu = "everything runs on the CPU";
   const std::string mapped = "weights are always mapped, and never locked";
   const std::string paged = "memory is taken as tokens arrive";
+  const std::string no_slots = "sequences share one memory, and there are no slots";
+  const std::string reused = "a chat always reuses what it has read, which never changes a reply";
   return {
       {{"-ngl,--gpu-layers,--n-gpu-layers", "N", on_cpu, "LLAMA_ARG_N_GPU_LAYERS"}, if_no_layers},
       {{"-dev,--device", "LIST", on_cpu, "LLAMA_ARG_DEVICE"}, if_none},
@@ -62,6 +67,17 @@ std::vector<InertFlag> inert_flags() {
       {{"-fitc,--fit-ctx", "N", paged}, any_number},
       {{"--swa-full", "", paged}, always},
       {{"--context-shift,!--no-context-shift", "", "text is never dropped to make room"}, if_off},
+      {{"--keep", "N", "text is never dropped to make room"}, any_number},
+      {{"-np,--parallel", "N", no_slots}, any_number},
+      {{"-kvu,--kv-unified,!-no-kvu,!--no-kv-unified", "", no_slots}, always},
+      {{"-cb,--cont-batching,!-nocb,!--no-cont-batching", "", no_slots}, always},
+      {{"--cache-prompt,!--no-cache-prompt", "", reused}, always},
+      {{"--cache-reuse", "N", reused}, any_number},
+      {{"-cram,--cache-ram", "MIB", reused}, any_number},
+      {{"-ctxcp,--ctx-checkpoints,--swa-checkpoints", "N", reused}, any_number},
+      {{"--reasoning-format", "FORMAT", "reasoning is printed as the model writes it"}, if_none},
+      {{"--reasoning-budget", "N", "reasoning is never cut short; -rea off asks the template for none"},
+       [](const std::string& budget) { return parse_as<int>(budget) < 0; }},
       {{"--jinja,!--no-jinja", "", "chat templates are always run as Jinja", "LLAMA_ARG_JINJA"}, if_on},
   };
 }
@@ -82,15 +98,21 @@ void add_compute_flags(Flags& flags, ContextOptions& options) {
   flags.add({"--repack,!-nr,!--no-repack", "", "copy weights into a faster layout when memory allows",
              "LLAMA_ARG_REPACK", "on"},
             options.repack);
+  flags.add_setter({"--list-devices", "", "print what models run on, and exit"}, [](const std::string& /*on*/) {
+    fmt::print("Available devices:\n  CPU: {} ({}, {} threads, {} free)\n", cpu::processor_name(),
+               cpu::instruction_set_name(), default_thread_count(), format_bytes(available_memory()));
+    throw HelpShown();
+  });
 }
 
 void add_compatibility_flags(Flags& flags) {
   flags.group("Accepted for llama.cpp's command lines, with no effect");
   for (const InertFlag& inert : inert_flags()) {
-    if (flags.knows(split_list(inert.flag.names)[0])) continue;
-    flags.add_setter(inert.flag, [inert](const std::string& value) {
+    const std::vector<std::string> names = split_list(inert.flag.names);
+    const auto is_taken = [&](std::string_view name) { return flags.knows(name.substr(name.find('-'))); };
+    if (std::ranges::any_of(names, is_taken)) continue;
+    flags.add_setter(inert.flag, [inert, names](const std::string& value) {
       if (inert.honoured(value)) return;
-      const std::vector<std::string> names = split_list(inert.flag.names);
       const std::string& name = value == "false" && names.back().starts_with('!') ? names.back() : names.front();
       log_warning("{} has no effect: {}", name.substr(name.find('-')), inert.flag.help);
     });

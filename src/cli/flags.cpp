@@ -15,6 +15,7 @@ namespace khipu {
 namespace {
 
 constexpr std::string_view kVariablePrefix = "LLAMA_ARG_";
+constexpr std::string_view kFirstGroup = "Options";
 
 // CLI11 lays out the help's sections, but does not wrap lines.
 class WrappingFormatter : public CLI::Formatter {
@@ -97,7 +98,7 @@ void set_from_environment(const Declared& declared) {
 struct Flags::State {
   CLI::App app;
   std::span<const char* const> arguments;
-  std::string group = "Options";
+  std::string group{kFirstGroup};
   std::vector<Declared> declared;
   std::map<std::string, Spelling, std::less<>> spellings;
   std::vector<Typed> typed;  // the flags in order, then the positionals
@@ -164,10 +165,24 @@ struct Flags::State {
     }
   }
 
-  void set_from_arguments() {
+  // The first group is set before the others, so that its log flags govern the warnings of theirs.
+  void set_all() {
+    for (const bool first : {true, false}) {
+      const auto is_due = [first](const Declared& entry) {
+        return (!entry.option->get_positional() && entry.option->get_group() == kFirstGroup) == first;
+      };
+      for (const Declared& entry : declared) {
+        if (is_due(entry) && entry.option->count() == 0) set_from_environment(entry);
+      }
+      set_from_arguments(is_due);
+    }
+  }
+
+  void set_from_arguments(const std::function<bool(const Declared&)>& is_due) {
     const std::vector<CLI::Option*>& order = app.parse_order();
     for (size_t index = 0; index < order.size(); ++index) {
       const Declared& entry = *std::ranges::find(declared, order[index], &Declared::option);
+      if (!is_due(entry)) continue;
       blame(typed[index].name.empty() ? entry.flag.names : typed[index].name, [&] { entry.set(typed[index].value); });
     }
   }
@@ -230,10 +245,7 @@ void Flags::parse() {
   } catch (const CLI::ParseError& error) {
     fail("{}: see `{} --help`", error.what(), state_->app.get_name());
   }
-  for (const Declared& entry : state_->declared) {
-    if (entry.option->count() == 0) set_from_environment(entry);
-  }
-  state_->set_from_arguments();
+  state_->set_all();
   // Last, so that --version needs no other flag.
   for (const Declared& entry : state_->declared) {
     if (entry.flag.required && entry.option->count() == 0) {

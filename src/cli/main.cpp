@@ -42,6 +42,13 @@ void add_general_flags(Flags& flags) {
   flags.add_setter({"-v,--verbose,--log-verbose", "", "log details"}, [](const std::string& on) {
     set_log_level(parse_as<bool>(on) ? LogLevel::kDebug : LogLevel::kInfo);
   });
+  flags.add_setter(
+      {"-lv,--verbosity,--log-verbosity", "N", "log errors (1), warnings (2), notes (3) or details (4)",
+       "LLAMA_ARG_LOG_VERBOSITY", "3"},
+      [](const std::string& text) {
+        using enum LogLevel;
+        set_log_level(std::array{kError, kWarning, kInfo, kDebug}[std::clamp(parse_as<int>(text), 1, 4) - 1]);
+      });
   flags.add_setter({"--log-disable", "", "log only errors"}, [](const std::string& on) {
     set_log_level(parse_as<bool>(on) ? LogLevel::kError : LogLevel::kInfo);
   });

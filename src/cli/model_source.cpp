@@ -45,6 +45,13 @@ std::filesystem::path resolve_repository(const ModelSource& source) {
   return import_if_needed(fetch_model(request), type, request.repository);
 }
 
+// As in `-m Qwen/Qwen3-0.6B`, where there is no folder Qwen.
+bool is_misplaced_repository(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return path.is_relative() && std::distance(path.begin(), path.end()) == 2 && path.extension() != ".gguf" &&
+         !std::filesystem::exists(path.parent_path(), ignored);
+}
+
 }  // namespace
 
 void add_model_source_flags(Flags& flags, ModelSource& source) {
@@ -77,6 +84,9 @@ void add_model_source_flags(Flags& flags, ModelSource& source) {
 std::filesystem::path resolve_model(const ModelSource& source) {
   if (source.path.empty() && source.repository.empty()) fail("no model is named: give -m PATH or -hf USER/REPO");
   if (!source.path.empty() && !source.repository.empty()) fail("both -m and -hf name a model: give only one");
+  if (is_misplaced_repository(source.path)) {
+    fail("there is no file or folder {0}. For a model on Hugging Face, give -hf {0}", source.path.string());
+  }
   std::filesystem::path path =
       source.path.empty() ? resolve_repository(source) : import_if_needed(source.path, source.import_type, "");
   log_debug("model: {}", path.string());
