@@ -13,6 +13,7 @@ void multiply(const MatmulTask& task);
 void attend(const AttentionTask& task);
 void convolve(const ConvolveTask& task);
 void scan(const ScanTask& task);
+void delta_rule(const DeltaTask& task);
 
 // Part of up to 16 rows, which lie `stride` bytes apart.
 struct RowsView {

@@ -50,6 +50,7 @@ const Kernels& kernels() {
                              .attend = attend,
                              .convolve = convolve,
                              .scan = scan,
+                             .delta_rule = delta_rule,
                              .probes = {probe_read, probe_multiply}};
   return table;
 }

@@ -15,6 +15,7 @@ void multiply(const MatmulTask& task);
 void attend(const AttentionTask& task);
 void convolve(const ConvolveTask& task);
 void scan(const ScanTask& task);
+void delta_rule(const DeltaTask& task);
 
 // Our own, so that they are the same on every system and in every lane.
 float exponential(float x);

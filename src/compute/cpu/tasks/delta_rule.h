@@ -1,0 +1,28 @@
+#pragma once
+
+#include "compute/float_rows.h"
+#include "compute/ops/delta_rule.h"
+
+namespace khipu::cpu {
+
+// A lower log decay counts as a decay of zero. What it would leave is 2^-57 of the state, and soon a subnormal number,
+// on which some CPUs take a hundred times as long.
+inline constexpr float kLeastLogDecay = -40.0F;
+
+// Neighbouring strips of one head's state, through consecutive tokens of one sequence. All rows have one per token.
+struct DeltaTask {
+  int tokens = 0;  // at least one
+  int key_width = 0;
+  int columns = 0;  // value channels, from the start of a strip
+  FloatRows queries;
+  FloatRows keys;
+  FloatRows values;
+  FloatRows log_decays;
+  bool decay_per_channel = false;
+  FloatRows rates;
+  float* state = nullptr;  // [strip][key_width][DeltaRule::kStripWidth]
+  FloatRows result;
+  float* scratch = nullptr;  // key_width floats, with room for whole vectors
+};
+
+}  // namespace khipu::cpu
