@@ -8,18 +8,14 @@
 #include "models/blocks/decoder.h"
 
 namespace khipu {
-namespace {
 
-// The pattern is a flag for each layer, or a period whose last layer sees everything. Without one, all layers slide.
-int sliding_window(const Scope& layer) {
-  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
-  const int window = layer.count_or_zero("attention.sliding_window", kMaxContext);
-  if (layer.is_array(kPattern)) return layer.layer_flag(kPattern) ? window : 0;
-  const int period = layer.count_or_zero(kPattern);
-  return period == 0 || layer.index() % period < period - 1 ? window : 0;
+int head_width(const Scope& layer, std::string_view key) {
+  if (!layer.has(key)) {
+    const int share = layer.count("embedding_length") / layer.count("attention.head_count", kMaxHeads);
+    if (share >= 1 && share <= kMaxHeadWidth) return share;
+  }
+  return layer.count(key, kMaxHeadWidth);
 }
-
-}  // namespace
 
 HeadSizes head_sizes(const Scope& layer) {
   HeadSizes sizes;
@@ -28,18 +24,12 @@ HeadSizes head_sizes(const Scope& layer) {
   if (sizes.query_heads % sizes.key_heads != 0) {
     layer.fail_damaged("attention.head_count_kv", fmt::format("a divisor of the {} query heads", sizes.query_heads));
   }
-  const auto width = [&](std::string_view key) {
-    const int share = layer.count("embedding_length") / sizes.query_heads;
-    if (!layer.has(key) && share >= 1 && share <= kMaxHeadWidth) return share;
-    return layer.count(key, kMaxHeadWidth);
-  };
-  sizes.key_width = width("attention.key_length");
-  sizes.value_width = width("attention.value_length");
+  sizes.key_width = head_width(layer);
+  sizes.value_width = head_width(layer, "attention.value_length");
   return sizes;
 }
 
-Heads project_heads(const Scope& layer, Value input) {
-  const HeadSizes sizes = head_sizes(layer);
+Heads project_heads(const Scope& layer, Value input, const HeadSizes& sizes) {
   const int queries = sizes.query_heads * sizes.key_width;
   const int keys = sizes.key_heads * sizes.key_width;
   const int values = sizes.key_heads * sizes.value_width;
@@ -60,26 +50,56 @@ Heads normalise_heads(const Scope& layer, Heads heads) {
 }
 
 Heads rotate_heads(const Scope& layer, Heads heads, const Rotary& rotary) {
-  const Rope rope{heads.sizes.key_width, rotary.pairing};
-  heads.queries = layer.add(rope, {heads.queries, rotary.angles});
-  heads.keys = layer.add(rope, {heads.keys, rotary.angles});
+  heads.queries = rotate(layer, heads.queries, heads.sizes.key_width, rotary);
+  heads.keys = rotate(layer, heads.keys, heads.sizes.key_width, rotary);
   return heads;
 }
 
-Attend usual_attend(const Scope& layer, const HeadSizes& sizes) {
-  if (!layer.flag_or("attention.causal", true)) layer.fail_unsupported("attention.causal");
-  return {.scale = static_cast<float>(1 / std::sqrt(sizes.key_width)),
-          .window = Window::sliding(sliding_window(layer))};
+bool is_window_layer(const Scope& layer, const WindowRule& rule) {
+  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
+  if (layer.is_array(kPattern)) return layer.layer_flag(kPattern);
+  const int period = layer.has(kPattern) ? layer.count_or_zero(kPattern) : rule.period;
+  return period == 0 || layer.index() % period != (rule.full_first ? 0 : period - 1);
 }
 
-Value attend(const Scope& layer, const Heads& heads, Attend how) {
-  how.track = layer.add_track({.heads = heads.sizes.key_heads,
-                               .key_width = heads.sizes.key_width,
-                               .value_width = heads.sizes.value_width,
-                               .retention = how.window});
-  layer.add(Store{how.track}, {heads.keys, heads.values});
-  const Value mixed = layer.add(std::move(how), {heads.queries});
-  return layer.add(layer.linear("attn_output", mixed.width, layer.count("embedding_length")), {mixed});
+Window layer_window(const Scope& layer, const WindowRule& rule) {
+  constexpr std::string_view kSize = "attention.sliding_window";
+  const int size = layer.has(kSize) ? layer.count_or_zero(kSize, kMaxContext) : rule.size;
+  return size > 0 && is_window_layer(layer, rule) ? Window{rule.kind, size} : Window{};
+}
+
+float score_scale(const Scope& layer, int key_width) {
+  const double stated = layer.number_or("attention.scale", 0);
+  return static_cast<float>(stated > 0 ? stated : 1 / std::sqrt(key_width));
+}
+
+Attend usual_attend(const Scope& layer, const HeadSizes& sizes, const WindowRule& rule) {
+  if (!layer.flag_or("attention.causal", true)) layer.fail_unsupported("attention.causal");
+  return {.scale = score_scale(layer, sizes.key_width), .window = layer_window(layer, rule)};
+}
+
+int store_heads(const Scope& layer, const Heads& heads, Window retention, Track::Life life) {
+  const int track = layer.add_track({.heads = heads.sizes.key_heads,
+                                     .key_width = heads.sizes.key_width,
+                                     .value_width = heads.sizes.value_width,
+                                     .retention = retention,
+                                     .life = life});
+  layer.add(Store{track}, {heads.keys, heads.values});
+  return track;
+}
+
+Value mix_heads(const Scope& layer, const Heads& heads, Attend how, Track::Life life) {
+  // Only a sequence's rows outlive the step, so only they can be dropped behind a window.
+  how.track = store_heads(layer, heads, life == Track::Life::kSequence ? how.window : Window{}, life);
+  return layer.add(std::move(how), {heads.queries});
+}
+
+Value project_output(const Scope& layer, Value mixed, std::string_view name) {
+  return layer.add(layer.linear(name, mixed.width, layer.count("embedding_length")), {mixed});
+}
+
+Value attend(const Scope& layer, const Heads& heads, Attend how, Track::Life life) {
+  return project_output(layer, mix_heads(layer, heads, std::move(how), life));
 }
 
 std::vector<float> alibi_slopes(int heads, double max_bias) {

@@ -25,6 +25,13 @@ double stated_factor(const Scope& model) {
   return factor == 0 ? 1 : factor;
 }
 
+int turning_channels(const Scope& model, std::string_view key, const UsualRope& usual) {
+  const int width = usual.head_width > 0 ? usual.head_width : head_width(model);
+  const int channels = model.count_or(key, width, width);
+  if (channels % 2 != 0) model.fail_damaged(key, "even, as channels turn in pairs");
+  return channels;
+}
+
 // transformers switches LongRoPE's factors when a sequence outgrows the original context. That would make stored keys
 // depend on what follows them, so the context length decides once.
 std::vector<float> divisors(const Scope& model, int pairs, int original_context) {
@@ -68,13 +75,11 @@ float positions_per_radian(double base, int pair, int channels) {
 
 double yarn_magnitude(double factor, double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); }
 
-RopeSettings rope_settings(const Scope& model) {
+RopeSettings rope_settings(const Scope& model, const UsualRope& usual) {
   const RopeOptions& options = model.options().rope;
   RopeSettings settings;
-  const int head_width = head_sizes(model).key_width;
-  settings.channels = model.count_or("rope.dimension_count", head_width, head_width);
-  if (settings.channels % 2 != 0) model.fail_damaged("rope.dimension_count", "even, as channels turn in pairs");
-  settings.base = options.frequency_base > 0 ? options.frequency_base : model.positive_or("rope.freq_base", 10000);
+  settings.channels = turning_channels(model, "rope.dimension_count", usual);
+  settings.base = options.frequency_base > 0 ? options.frequency_base : model.positive_or("rope.freq_base", usual.base);
 
   const int stated_context = model.count_or_zero("rope.scaling.original_context_length", kMaxContext);
   settings.original_context = stated_context > 0 ? stated_context : model.trained_context_length();
@@ -87,9 +92,9 @@ RopeSettings rope_settings(const Scope& model) {
     settings.extrapolation = scaling == Scaling::kYarn ? 1 : 0;
     if (options.yarn_extrapolation >= 0) settings.extrapolation = options.yarn_extrapolation;
   }
-  const auto beta = [&](float flag, std::string_view key, double usual) {
+  const auto beta = [&](float flag, std::string_view key, double fallback) {
     const double stated = model.number_or(key, 0);
-    return flag > 0 ? flag : stated > 0 ? stated : usual;
+    return flag > 0 ? flag : stated > 0 ? stated : fallback;
   };
   settings.beta_fast = beta(options.yarn_beta_fast, "rope.scaling.yarn_beta_fast", settings.beta_fast);
   settings.beta_slow = beta(options.yarn_beta_slow, "rope.scaling.yarn_beta_slow", settings.beta_slow);
@@ -100,6 +105,12 @@ RopeSettings rope_settings(const Scope& model) {
   return settings;
 }
 
+RopeSettings window_rope_settings(const Scope& model, const UsualRope& usual) {
+  const bool own_width = model.has("rope.dimension_count_swa") || model.has("attention.key_length_swa");
+  return {.channels = turning_channels(model, own_width ? "rope.dimension_count_swa" : "rope.dimension_count", usual),
+          .base = model.positive_or("rope.freq_base_swa", usual.base)};
+}
+
 std::vector<float> plain_frequencies(double base, int channels) {
   return rope_angles({.channels = channels, .base = base}).frequencies;
 }
@@ -108,14 +119,17 @@ RopeAngles rope_angles(const RopeSettings& settings) {
   RopeAngles angles{std::vector<float>(settings.channels / 2), static_cast<float>(settings.magnitude)};
   const auto factor = static_cast<float>(settings.factor);
   for (int pair = 0; pair < settings.channels / 2; ++pair) {
+    if (!settings.divisors.empty() && settings.divisors[pair] >= kStillPair) continue;
     float period = positions_per_radian(settings.base, pair, settings.channels);
     if (!settings.divisors.empty()) period *= settings.divisors[pair];
     if (settings.extrapolation == 0) {
       angles.frequencies[pair] = 1 / period / factor;
       continue;
     }
-    const double low = std::max(std::floor(pair_that_turns(settings, settings.beta_fast)), 0.0);
-    const double high = std::min(std::ceil(pair_that_turns(settings, settings.beta_slow)), settings.channels - 1.0);
+    const double fast = pair_that_turns(settings, settings.beta_fast);
+    const double slow = pair_that_turns(settings, settings.beta_slow);
+    const double low = std::max(settings.round_ramp ? std::floor(fast) : fast, 0.0);
+    const double high = std::min(settings.round_ramp ? std::ceil(slow) : slow, settings.channels - 1.0);
     const auto ramp = static_cast<float>(std::clamp((pair - low) / (high == low ? 0.001 : high - low), 0.0, 1.0));
     const float spared = (1 - ramp) * static_cast<float>(settings.extrapolation);
     angles.frequencies[pair] = 1 / (factor * period) * (1 - spared) + 1 / period * spared;
@@ -123,8 +137,8 @@ RopeAngles rope_angles(const RopeSettings& settings) {
   return angles;
 }
 
-Rotary add_rotary(const Scope& model, Rope::Pairing pairing) {
-  RopeAngles angles = rope_angles(rope_settings(model));
+Rotary add_rotary(const Scope& model, Rope::Pairing pairing, const RopeSettings& settings) {
+  RopeAngles angles = rope_angles(settings);
   // The bound keeps every angle finite at every position, and is false for a NaN.
   const auto sound = [](float value) { return std::abs(value) < 1e20F; };
   if (!sound(angles.magnitude) || !std::ranges::all_of(angles.frequencies, sound)) {
@@ -132,6 +146,10 @@ Rotary add_rotary(const Scope& model, Rope::Pairing pairing) {
          model.source(), model.whole("rope."));
   }
   return {model.add(std::move(angles)), pairing};
+}
+
+Value rotate(const Scope& layer, Value heads, int head_width, const Rotary& rotary) {
+  return layer.add(Rope{head_width, rotary.pairing, rotary.first_channel}, {heads, rotary.angles});
 }
 
 }  // namespace khipu

@@ -7,6 +7,9 @@
 
 namespace khipu {
 
+// The divisor that marks a pair which does not turn.
+inline constexpr float kStillPair = 1e30F;
+
 struct RopeSettings {
   int channels = 0;  // how many of a head's leading channels turn
   double base = 10000;
@@ -20,10 +23,20 @@ struct RopeSettings {
   int original_context = 0;
   double beta_fast = 32;
   double beta_slow = 1;
+  bool round_ramp = true;  // the blend starts and ends at whole pairs
+};
+
+// What a family assumes where the file is silent.
+struct UsualRope {
+  int head_width = 0;  // the most channels that can turn. 0: a key head's
+  double base = 10000;
 };
 
 // The file's settings, with the options laid over them.
-RopeSettings rope_settings(const Scope& model);
+RopeSettings rope_settings(const Scope& model, const UsualRope& usual = {});
+
+// For window layers with a base of their own. They never see far, so neither scaling nor the options apply.
+RopeSettings window_rope_settings(const Scope& model, const UsualRope& usual = {});
 
 // Radians per position for each pair, before any scaling.
 std::vector<float> plain_frequencies(double base, int channels);
@@ -36,8 +49,15 @@ double yarn_magnitude(double factor, double weight = 1);
 struct Rotary {
   Value angles;
   Rope::Pairing pairing = Rope::Pairing::kHalves;
+  int first_channel = 0;
 };
 
-Rotary add_rotary(const Scope& model, Rope::Pairing pairing);
+Rotary add_rotary(const Scope& model, Rope::Pairing pairing, const RopeSettings& settings);
+inline Rotary add_rotary(const Scope& model, Rope::Pairing pairing) {
+  return add_rotary(model, pairing, rope_settings(model));
+}
+
+// `heads` holds them side by side.
+Value rotate(const Scope& layer, Value heads, int head_width, const Rotary& rotary);
 
 }  // namespace khipu

@@ -15,11 +15,12 @@ struct RopeConfig {
   int channels = 0;
   int original_context = 0;
   double stretch = 0;  // the whole context over the original
+  bool round_ramp = true;
 };
 
 void map_yarn(const Conversion& model, const RopeConfig& rope) {
   const Settings& settings = rope.settings;
-  if (!settings.flag_or("truncate", true)) settings.fail_unsupported("truncate");
+  if (settings.flag_or("truncate", true) != rope.round_ramp) settings.fail_unsupported("truncate");
   const double factor = settings.positive_or("factor", rope.stretch);
   model.set("rope.scaling.type", "yarn");
   model.set_number("rope.scaling.factor", factor);
@@ -63,12 +64,33 @@ void map_llama3(const Conversion& model, const RopeConfig& rope) {
   model.add("rope_freqs.weight", vector_rows(std::move(divisors)));
 }
 
-int rotated_channels(const Conversion& model, const Settings& settings, bool may_be_partial) {
+double turning_share(const Conversion& model, const Settings& settings, const RopeDefaults& defaults,
+                     bool may_be_partial) {
   constexpr std::string_view kShare = "partial_rotary_factor";
   const Settings& holder = settings.has(kShare) ? settings : model.config();
-  const double share = holder.positive_or(kShare, 1);
+  const double share = holder.positive_or(kShare, defaults.share);
   if (share > 1 || (share < 1 && !may_be_partial)) holder.fail_unsupported(kShare);
+  return share;
+}
+
+int rotated_channels(const Conversion& model, const Settings& settings, const RopeDefaults& defaults) {
+  if (defaults.channels > 0) return defaults.channels;
+  const double share = turning_share(model, settings, defaults, defaults.may_be_partial || defaults.share < 1);
   return static_cast<int>(model.written().count("attention.key_length") * share);
+}
+
+void map_linear(const Conversion& model, const Settings& settings) {
+  model.set("rope.scaling.type", "linear");
+  model.set_number("rope.scaling.factor", settings.positive("factor"));
+}
+
+// Pairs and frequencies are those of the whole head, but only a share of the pairs turn: the fastest.
+void map_proportional(const Conversion& model, const RopeConfig& rope, const RopeDefaults& defaults) {
+  const double share = turning_share(model, rope.settings, defaults, /*may_be_partial=*/true);
+  std::vector<float> divisors(static_cast<size_t>(share * rope.channels / 2), 1);
+  divisors.resize(rope.channels / 2, kStillPair);
+  model.add("rope_freqs.weight", vector_rows(std::move(divisors)));
+  if (rope.settings.has("factor")) map_linear(model, rope.settings);
 }
 
 }  // namespace
@@ -80,7 +102,9 @@ Settings rope_section(const Settings& config) {
 void map_rope(const Conversion& model, const RopeDefaults& defaults) {
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
   const Settings& config = model.config();
-  const Settings settings = rope_section(config);
+  const Settings all = rope_section(config);
+  const bool by_type = !defaults.layer_type.empty() && all.has(defaults.layer_type);
+  const Settings settings = by_type ? all.section(defaults.layer_type) : all;
   for (const char* per_layer : {"full_attention", "sliding_attention"}) {
     if (settings.has(per_layer))
       settings.fail_unsupported(per_layer, "Choose a model whose layers share RoPE settings");
@@ -88,28 +112,42 @@ void map_rope(const Conversion& model, const RopeDefaults& defaults) {
   const int context = model.written().count("context_length", kMaxContext);
   const int usual_original =
       defaults.original_context > 0 ? defaults.original_context : settings.count_or(kOriginal, context, kMaxContext);
+  const char* type_key = settings.has("rope_type") ? "rope_type" : "type";
+  const std::string type = settings.text_or(type_key, std::string(defaults.type));
+  // rope_scaling is laid over a layer type's settings, whereas it replaces those of a whole model.
+  const Settings of_type = config.section("rope_parameters." + std::string(defaults.layer_type));
+  const double usual_theta = of_type.positive_or("rope_theta", config.positive_or("rope_theta", defaults.theta));
   RopeConfig rope{.settings = settings,
-                  .theta = settings.positive_or("rope_theta", config.positive_or("rope_theta", defaults.theta)),
-                  .channels = rotated_channels(model, settings, defaults.may_be_partial),
-                  .original_context = config.count_or(kOriginal, usual_original, kMaxContext)};
+                  .theta = settings.positive_or("rope_theta", usual_theta),
+                  .channels = type == "proportional" ? model.written().count("attention.key_length")
+                                                     : rotated_channels(model, settings, defaults),
+                  .original_context = config.count_or(kOriginal, usual_original, kMaxContext),
+                  .round_ramp = defaults.round_ramp};
   rope.stretch = static_cast<double>(context) / rope.original_context;
   model.set_count("rope.dimension_count", rope.channels);
   model.set_number("rope.freq_base", rope.theta);
 
-  const char* type_key = settings.has("rope_type") ? "rope_type" : "type";
-  const std::string type = settings.text_or(type_key, "default");
   if (type == "linear") {
-    model.set("rope.scaling.type", "linear");
-    model.set_number("rope.scaling.factor", settings.positive("factor"));
+    map_linear(model, settings);
+  } else if (type == "proportional") {
+    map_proportional(model, rope, defaults);
   } else if (type == "longrope" || type == "su" || (type == "yarn" && defaults.yarn_means_longrope)) {
     map_longrope(model, rope);
   } else if (type == "yarn") {
     map_yarn(model, rope);
   } else if (type == "llama3") {
     map_llama3(model, rope);
-  } else if (type != "default" && type != "dynamic") {  // dynamic scaling only starts beyond the model's context
+  } else if (type != "default" && type != "dynamic" && type != "mrope") {
+    // Dynamic scaling only starts beyond the model's context, and text has one position on all of M-RoPE's axes.
     settings.fail_unsupported(type_key);
   }
+}
+
+void map_window_rope(const Conversion& model, std::string_view old_key, double usual_theta) {
+  const Settings& config = model.config();
+  const Settings settings = config.section("rope_parameters.sliding_attention");
+  if (settings.text_or("rope_type", "default") != "default") settings.fail_unsupported("rope_type");
+  model.set_number("rope.freq_base_swa", settings.positive_or("rope_theta", config.positive_or(old_key, usual_theta)));
 }
 
 }  // namespace khipu
