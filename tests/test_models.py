@@ -46,7 +46,8 @@ def assert_same_bits(khipu, model, ids, *flags):
 
 
 def test_no_fixture_is_missing():
-    assert (len(NAMES), len(TYPES)) == (13, 25)
+    assert len(NAMES) >= 13 and len(TYPES) == 25
+    assert NAMES == sorted(path.name for path in MODELS.iterdir() if path.is_dir())
 
 
 @pytest.mark.parametrize("name", NAMES)
