@@ -3,6 +3,8 @@
 // A line for each family: the function in families/ that returns it.
 #define KHIPU_FAMILIES(FAMILY) \
   FAMILY(bloom_family)         \
+  FAMILY(gemma2_family)        \
+  FAMILY(gemma3_family)        \
   FAMILY(gpt2_family)          \
   FAMILY(hunyuan_dense_family) \
   FAMILY(llama_family)         \

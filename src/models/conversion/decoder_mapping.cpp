@@ -53,15 +53,6 @@ bool is_tied(const Conversion& model, bool usual) {
   return config.flag_or("tie_word_embeddings", config.flag_or("text_config.tie_word_embeddings", usual));
 }
 
-TensorRows plus_one(const CheckpointTensor& tensor) {
-  TensorRows rows = unchanged(tensor);
-  rows.read = [read = rows.read](int64_t row, std::span<float> values) {
-    read(row, values);
-    for (float& value : values) value += 1;
-  };
-  return rows;
-}
-
 void map_decoder_keys(const Conversion& model, const DecoderDefaults& defaults) {
   const Settings& config = model.config();
   if (!defaults.activation.empty() && config.has(defaults.activation_key) &&

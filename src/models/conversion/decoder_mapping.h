@@ -17,9 +17,6 @@ Conversion text_part(const Conversion& model);
 // tie_word_embeddings of the checkpoint, or else of its text_config.
 bool is_tied(const Conversion& model, bool usual);
 
-// For a norm that multiplies by 1 + weight. GGUF files hold the sum.
-TensorRows plus_one(const CheckpointTensor& tensor);
-
 // What transformers assumes for the keys that a config.json leaves out. These are Llama's.
 struct DecoderDefaults {
   int layers = 32;
