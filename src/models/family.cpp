@@ -5,6 +5,8 @@
   FAMILY(bloom_family)         \
   FAMILY(gemma2_family)        \
   FAMILY(gemma3_family)        \
+  FAMILY(gemma3n_family)       \
+  FAMILY(gemma4_family)        \
   FAMILY(gpt2_family)          \
   FAMILY(hunyuan_dense_family) \
   FAMILY(llama_family)         \
