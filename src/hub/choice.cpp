@@ -16,7 +16,7 @@ constexpr std::string_view kGguf = ".gguf";
 constexpr std::array kSideFileWords = {"mmproj", "imatrix", "mtp-", "eagle3-", "dflash-", "dspark-"};
 constexpr std::array kNeededByImport = {"config.json", "tokenizer.json"};
 constexpr std::array kReadByImport = {"tokenizer_config.json", "generation_config.json", "special_tokens_map.json",
-                                      "chat_template.jinja", "chat_template.json"};
+                                      "chat_template.jinja",   "chat_template.json",     "modules.json"};
 
 std::string capitals(std::string text) {
   for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
@@ -60,6 +60,14 @@ Choice with_shards(const std::string& path, const Listing& listing, const std::s
   return {shards.front(), {shards.begin() + 1, shards.end()}};
 }
 
+// sentence-transformers keeps each module in a folder such as 1_Pooling or 2_Dense.
+bool is_module_file(std::string_view path) {
+  const size_t digits = path.find_first_not_of("0123456789");
+  const size_t slash = path.find('/');
+  if (digits == 0 || slash == std::string_view::npos || path[digits] != '_') return false;
+  return path.substr(slash + 1) == "config.json" || path.substr(slash + 1) == "model.safetensors";
+}
+
 Choice with_configuration(const std::string& path, const Listing& listing, const std::string& repository) {
   Choice choice{path};
   const std::string folder = folder_of(path);
@@ -75,7 +83,9 @@ Choice with_configuration(const std::string& path, const Listing& listing, const
   }
   const std::string templates = folder + "additional_chat_templates/";
   for (const RepositoryFile& file : listing.files) {
-    if (folder_of(file.path) == templates && file.path.ends_with(".jinja")) choice.companions.push_back(file.path);
+    const bool is_template = folder_of(file.path) == templates && file.path.ends_with(".jinja");
+    if (is_template || (file.path.starts_with(folder) && is_module_file(file.path.substr(folder.size()))))
+      choice.companions.push_back(file.path);
   }
   return choice;
 }
@@ -117,7 +127,8 @@ std::string choose_weights(const Listing& listing, const std::string& repository
   for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
     if (listing.find(name) != nullptr) return name;
   }
-  const auto weights = paths_where(listing, [](const std::string& path) { return Choice{path}.is_checkpoint(); });
+  const auto weights = paths_where(
+      listing, [](const std::string& path) { return Choice{path}.is_checkpoint() && !is_module_file(path); });
   if (weights.empty()) fail("{} has neither a GGUF model nor safetensors weights", repository);
   if (weights.size() > 1) fail("{} has several sets of weights. Name one with -hff: {}", repository, some_of(weights));
   return weights.front();

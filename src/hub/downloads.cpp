@@ -36,7 +36,9 @@ std::vector<Download> downloads_of(const std::string& repository) {
         models.try_emplace(name.stem, first).first->second.files.push_back(path);
       } else {
         checkpoint.files.push_back(path);
-        if (checkpoint.path.empty() && path.extension() == ".safetensors") checkpoint.path = path.parent_path();
+        // The outermost folder with weights: sentence-transformers' dense layers lie within their model's.
+        const bool is_outer = checkpoint.path.empty() || checkpoint.path.parent_path() == path.parent_path();
+        if (is_outer && path.extension() == ".safetensors") checkpoint.path = path.parent_path();
       }
     }
   }

@@ -16,6 +16,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "models/conversion/convert.h"
+#include "models/conversion/sentence_modules.h"
 
 namespace khipu {
 namespace {
@@ -24,7 +25,7 @@ namespace fs = std::filesystem;
 
 // Raise this when the same checkpoint would give a different file: a change to a mapping, to the import of tokenizers,
 // or to a quantiser.
-constexpr int kImporterVersion = 1;
+constexpr int kImporterVersion = 2;
 
 // Empty if the folder cannot be listed.
 std::set<fs::path> entries_of(const fs::path& folder) {
@@ -35,6 +36,7 @@ std::set<fs::path> entries_of(const fs::path& folder) {
 std::set<fs::path> source_files(const Checkpoint& checkpoint) {
   std::set<fs::path> files = entries_of(checkpoint.folder / "additional_chat_templates");
   files.insert(checkpoint.weights.files().begin(), checkpoint.weights.files().end());
+  for (const fs::path& path : SentenceModules(checkpoint.folder).files()) files.insert(path);
   for (const fs::path& path : entries_of(checkpoint.folder)) {
     for (const char* start : {"config.", "generation_config.", "tokenizer", "special_tokens_map.", "added_tokens.",
                               "chat_template.", "vocab.", "merges."}) {

@@ -15,6 +15,7 @@ namespace keys = tokenizer_keys;
 struct Frame {
   std::vector<std::string_view> before;
   std::vector<std::string_view> after;
+  int separators = 0;  // between the texts of a pair
 };
 
 void read_frame(const JsonItem& processor, Frame& frame) {
@@ -24,11 +25,17 @@ void read_frame(const JsonItem& processor, Frame& frame) {
   } else if (type == "BertProcessing" || type == "RobertaProcessing") {
     if (const auto first = processor["cls"].list(); !first.empty()) frame.before.push_back(first[0].text());
     if (const auto last = processor["sep"].list(); !last.empty()) frame.after.push_back(last[0].text());
+    frame.separators = type == "BertProcessing" ? 1 : 2;
   } else if (type == "TemplateProcessing") {
     std::vector<std::string_view>* side = &frame.before;
     for (const JsonItem& part : processor["single"].list()) {
       if (part["Sequence"]) side = &frame.after;
       if (part["SpecialToken"]) side->push_back(part["SpecialToken"]["id"].text());
+    }
+    int texts = 0;
+    for (const JsonItem& part : processor["pair"].list()) {
+      if (part["Sequence"]) ++texts;
+      if (part["SpecialToken"] && texts == 1) ++frame.separators;
     }
   }
 }
@@ -100,6 +107,7 @@ void import_roles(const TokenizerFiles& files, ImportedTokens& tokens, Metadata&
   const Token last = reader.framing(frame.after);
   metadata.set(keys::kAddBos, first != kNoToken);
   metadata.set(keys::kAddEos, last != kNoToken);
+  if (last != kNoToken) metadata.set("tokenizer.ggml.add_sep_token", frame.separators > 1);
 
   const JsonItem model = files.tokenizer["model"];
   const int64_t unknown_id = model["unk_id"] ? model["unk_id"].integer() : kNoToken;

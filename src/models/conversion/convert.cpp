@@ -1,5 +1,6 @@
 #include "models/conversion/convert.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,9 @@
 #include "formats/printable.h"
 #include "models/conversion/config.h"
 #include "models/conversion/conversion.h"
+#include "models/conversion/encoder_mapping.h"
+#include "models/conversion/reranker_mapping.h"
+#include "models/conversion/sentence_modules.h"
 #include "models/family.h"
 #include "models/model.h"
 #include "tokenizer/import.h"
@@ -53,18 +57,28 @@ void run_mapping(const Settings& config, Converting& converting) {
   if (!config.flag_or("is_causal", true)) config.fail_unsupported("is_causal");
 
   const std::string model_type = config.text("model_type");
-  std::string known;
+  const Conversion model(converting, config);
+  std::set<std::string_view> known;
+  const CheckpointKind* chosen = nullptr;
   for (const Family& family : families()) {
     for (const CheckpointKind& kind : family.checkpoints) {
-      known += fmt::format("{}{}", known.empty() ? "" : ", ", kind.model_type);
-      if (kind.model_type != model_type) continue;
+      known.insert(kind.model_type);
+      if (kind.model_type != model_type || (kind.claims != nullptr ? !kind.claims(model) : chosen != nullptr)) continue;
       converting.architecture = family.architecture;
-      converting.metadata.set("general.architecture", family.architecture);
-      kind.map(Conversion(converting, config));
-      return;
+      chosen = &kind;
     }
   }
-  config.fail_unsupported("model_type", "Choose a model of one of these: " + known);
+  if (chosen == nullptr) {
+    config.fail_unsupported("model_type", fmt::format("Choose a model of one of these: {}", fmt::join(known, ", ")));
+  }
+  converting.metadata.set("general.architecture", converting.architecture);
+  chosen->map(model);
+}
+
+// A decoder that only embeds or scores texts is often saved without the output head that its config calls for.
+void allow_missing_head(const Checkpoint& checkpoint, Metadata& config) {
+  const auto is_head = [](const CheckpointTensor& tensor) { return tensor.name.ends_with("lm_head.weight"); };
+  if (std::ranges::none_of(checkpoint.weights.tensors(), is_head)) config.set("tie_word_embeddings", true);
 }
 
 void warn_of_unused(const Safetensors& weights, const Converting& converting) {
@@ -103,11 +117,14 @@ void write(Converting& converting, const ImportOptions& options, const fs::path&
 }  // namespace
 
 void convert_checkpoint(const Checkpoint& checkpoint, const ImportOptions& options, const fs::path& target) {
-  const Metadata config = read_config(checkpoint.folder / "config.json");
+  Metadata config = read_config(checkpoint.folder / "config.json");
   Converting converting{.source = checkpoint.path.string(), .metadata = Metadata(checkpoint.path.string())};
   for (const CheckpointTensor& tensor : checkpoint.weights.tensors()) converting.inputs.emplace(tensor.name, &tensor);
-  run_mapping(Settings(config, ""), converting);
-  warn_of_unused(checkpoint.weights, converting);
+  const Conversion model(converting, Settings(config, ""));
+  SentenceModules modules(checkpoint.folder);
+  if (!modules.empty() || is_classifier(model)) allow_missing_head(checkpoint, config);
+  run_mapping(model.config(), converting);
+  modules.map(model);
 
   Metadata& metadata = converting.metadata;
   metadata.set(converting.architecture + ".vocab_size", static_cast<uint32_t>(converting.vocabulary_size));
@@ -115,6 +132,8 @@ void convert_checkpoint(const Checkpoint& checkpoint, const ImportOptions& optio
   metadata.set("general.name", options.name);
   metadata.set(kImportSourceKey, converting.source);
   import_tokenizer(checkpoint.folder, converting.vocabulary_size, metadata);
+  map_decoder_classifier(model, metadata, options.name);
+  warn_of_unused(checkpoint.weights, converting);
 
   // The loader is the one judge of whether the shapes fit the keys.
   const fs::path unchecked = fs::path(target) += ".unchecked";
