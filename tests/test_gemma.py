@@ -30,6 +30,14 @@ def test_the_text_part_of_a_multimodal_checkpoint(khipu, tmp_path, name, model_t
     assert_matches(khipu, name, checkpoint)
 
 
+def test_tokens_that_must_not_be_generated_are_imported(khipu, tmp_path):
+    """llama.cpp's converter writes them for gemma4_unified."""
+    checkpoint = copy_checkpoint("gemma4", tmp_path)
+    (checkpoint / "generation_config.json").write_text(json.dumps({"suppress_tokens": [7, 290]}))
+    khipu(*use(checkpoint, "--import-type", "f32"))
+    assert GgufFile.read(imports(khipu)[0]).keys["tokenizer.ggml.suppress_tokens"] == [7, 290]
+
+
 @pytest.mark.parametrize("name, layers", [("gemma2", 46), ("gemma3", 62)])
 def test_the_27b_models_scale_scores_by_the_width_of_the_model(khipu, tmp_path, name, layers):
     model = editable(name)

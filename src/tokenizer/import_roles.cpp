@@ -139,6 +139,8 @@ void import_roles(const TokenizerFiles& files, ImportedTokens& tokens, Metadata&
   std::sort(more_ends.begin(), more_ends.end());
   more_ends.erase(std::unique(more_ends.begin(), more_ends.end()), more_ends.end());
   if (!more_ends.empty()) metadata.set(keys::kEndTokens, more_ends);
+  const std::vector<Token> suppressed = reader.configured("suppress_tokens");
+  if (!suppressed.empty()) metadata.set("tokenizer.ggml.suppress_tokens", suppressed);
 }
 
 }  // namespace khipu
