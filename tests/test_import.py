@@ -13,7 +13,7 @@ import pytest
 from gguf_files import GgufFile, Type
 from tiny_models import MODELS, NAMES, VARIANTS, assert_matches, copy_checkpoint, errors_of
 
-DTYPES = {"F32": np.float32, "F16": np.float16, "I8": np.int8}
+DTYPES = {"F32": np.float32, "F16": np.float16, "I8": np.int8, "F8_E4M3": np.uint8}
 
 
 def imports(khipu):

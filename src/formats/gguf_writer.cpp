@@ -101,6 +101,7 @@ class Encoder {
   void encode_row(int64_t row, std::span<float> values, std::byte* encoded) const {
     tensor_.read_row(row, values);
     const float largest = checked_magnitude(row, values);
+    if (tensor_.read_packed) return tensor_.read_packed(row, encoded);
     quantize(tensor_.type, values, encoded);
     // Nothing smaller can overflow a 16-bit float, as a value or as a scale.
     constexpr float kAlwaysFits = 16384;
@@ -135,7 +136,9 @@ void GgufWriter::add(OutputTensor tensor) {
   }
   if (tensor.shape.size() > 4) refuse(fmt::format("it has {} axes, and GGUF allows 4", tensor.shape.size()));
   const TypeTraits& layout = *find_stored_traits(tensor.type);
-  if (tensor.read_row && !can_quantize(tensor.type)) refuse(fmt::format("khipu cannot make {} blocks", layout.name));
+  if (tensor.read_row && !tensor.read_packed && !can_quantize(tensor.type)) {
+    refuse(fmt::format("khipu cannot make {} blocks", layout.name));
+  }
   if (columns_of(tensor) % layout.block_values != 0) {
     refuse(fmt::format("its rows of {} values are not whole {} blocks of {}", columns_of(tensor), layout.name,
                        layout.block_values));

@@ -20,6 +20,8 @@ struct OutputTensor {
   // Fills `values` with one row, counting rows over all other axes. Called from several threads at once, in roughly
   // rising order. It may throw.
   std::function<void(int64_t row, std::span<float> values)> read_row;
+  // With `read_row`, if the source has the same row in `type`: fills those bytes, in place of quantising the values.
+  std::function<void(int64_t row, std::byte* packed)> read_packed;
   // Without `read_row`: the data, already in `type`.
   std::span<const std::byte> bytes;
   // The part of a mapped file that the data comes from, if any. Its pages are released as the writing goes on, which

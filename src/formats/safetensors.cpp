@@ -177,15 +177,18 @@ std::vector<std::string> parse_safetensors_index(std::string_view text, const st
 Safetensors::Safetensors(const fs::path& path) {
   std::error_code ignored;
   const fs::path chosen = fs::is_directory(path, ignored) ? choose_in_folder(path) : path;
-  if (chosen.extension() != ".json") {
-    add_file(chosen);
-    return;
+  chosen.extension() == ".json" ? add_shards(chosen) : add_file(chosen);
+  for (CheckpointTensor& tensor : tensors_) {
+    if (tensor.dtype == "F8_E4M3") tensor.scales = find_tensor(tensor.name + "_scale_inv");
   }
-  files_.push_back(chosen);
-  for (const std::string& name : parse_safetensors_index(read_file(chosen, kHeaderLimits.bytes), chosen.string())) {
-    const fs::path shard = chosen.parent_path() / name;
+}
+
+void Safetensors::add_shards(const fs::path& index) {
+  files_.push_back(index);
+  for (const std::string& name : parse_safetensors_index(read_file(index, kHeaderLimits.bytes), index.string())) {
+    const fs::path shard = index.parent_path() / name;
     if (std::error_code error; !fs::exists(shard, error) && !error) {
-      fail("{} is missing, and {} lists it. Download it too", shard.string(), chosen.filename().string());
+      fail("{} is missing, and {} lists it. Download it too", shard.string(), index.filename().string());
     }
     add_file(shard);
   }

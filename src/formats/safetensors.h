@@ -21,6 +21,8 @@ struct CheckpointTensor {
   std::span<const std::byte> bytes;
   std::string source;           // the path of the file that holds it
   bool in_mapped_file = false;  // true for files opened by path
+  // Of an F8_E4M3 tensor in a Safetensors: NAME_scale_inv, if there is one. Despite that name, it holds factors.
+  const CheckpointTensor* scales = nullptr;
 
   // Rows as long as the last axis, for dequantize(). Throws unless the dtype is F32, F16 or BF16, or if the tensor is
   // empty, or a count does not fit an int.
@@ -50,6 +52,7 @@ class Safetensors {
 
  private:
   void add_file(const std::filesystem::path& path);
+  void add_shards(const std::filesystem::path& index);
 
   std::vector<std::filesystem::path> files_;
   std::vector<Mapping> mappings_;

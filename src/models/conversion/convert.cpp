@@ -50,9 +50,10 @@ class ProgressLine {
 
 void run_mapping(const Settings& config, Converting& converting) {
   for (const char* key : {"quantization_config", "quantization"}) {
-    if (!config.has(key)) continue;
+    const std::string method = config.section(key).text_or("quant_method", "unnamed method");
+    if (!config.has(key) || method == "fp8" || method == "mxfp4") continue;
     fail("{}: the checkpoint is already quantised ({}: {}), which is not supported. Use the original or a GGUF file",
-         config.source(), key, printable(config.section(key).text_or("quant_method", "unnamed method")));
+         config.source(), key, printable(method));
   }
   if (!config.flag_or("is_causal", true)) config.fail_unsupported("is_causal");
 
@@ -82,10 +83,16 @@ void allow_missing_head(const Checkpoint& checkpoint, Metadata& config) {
 }
 
 void warn_of_unused(const Safetensors& weights, const Converting& converting) {
+  std::set<const CheckpointTensor*> used = converting.used;
   for (const CheckpointTensor& tensor : weights.tensors()) {
-    if (converting.used.contains(&tensor)) continue;
+    if (tensor.scales != nullptr && used.contains(&tensor)) used.insert(tensor.scales);
+    // For engines that also round activations to 8-bit floats.
+    if (tensor.name.ends_with(".activation_scale")) used.insert(&tensor);
+  }
+  for (const CheckpointTensor& tensor : weights.tensors()) {
+    if (used.contains(&tensor)) continue;
     log_warning("{}: {} of its tensors are left out, such as {}", converting.source,
-                weights.tensors().size() - converting.used.size(), printable(tensor.name));
+                weights.tensors().size() - used.size(), printable(tensor.name));
     return;
   }
 }
@@ -101,6 +108,13 @@ void write(Converting& converting, const ImportOptions& options, const fs::path&
     };
   }
   apply_mix({.file_type = options.file_type}, converting.metadata, tensors);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    // The source's own blocks are exact, and smaller than any that we could make.
+    const TensorRows& rows = converting.outputs[index].second;
+    if (!rows.read_packed || !traits(tensors[index].type).quantised()) continue;
+    tensors[index].type = rows.packed_type;
+    tensors[index].read_packed = rows.read_packed;
+  }
   GgufWriter writer(converting.metadata);
   for (OutputTensor& tensor : tensors) writer.add(std::move(tensor));
 

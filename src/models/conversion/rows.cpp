@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <utility>
 
 #include "base/bytes.h"
@@ -10,6 +11,7 @@
 #include "formats/blocks.h"
 #include "formats/gguf.h"
 #include "formats/printable.h"
+#include "models/conversion/float8.h"
 
 namespace khipu {
 namespace {
@@ -23,6 +25,14 @@ float element(const Matrix& matrix, size_t index) {
   if (matrix.type == TensorType::kF32) return load_unaligned<float>(matrix.data + index * sizeof(float));
   const auto bits = load_unaligned<uint16_t>(matrix.data + index * sizeof(uint16_t));
   return matrix.type == TensorType::kF16 ? f16_to_float(bits) : bf16_to_float(bits);
+}
+
+// Reads the tensor's values number first, first + step, and so on.
+std::function<void(int64_t first, int64_t step, std::span<float>)> strided_reader(const CheckpointTensor& tensor) {
+  if (tensor.scales != nullptr) return std::bind_front(&Float8Reader::read, std::make_shared<Float8Reader>(tensor));
+  return [matrix = tensor.matrix()](int64_t first, int64_t step, std::span<float> values) {
+    for (size_t index = 0; index < values.size(); ++index) values[index] = element(matrix, first + index * step);
+  };
 }
 
 int64_t product(std::span<const int64_t> sizes) {
@@ -75,10 +85,16 @@ TensorRows::TensorRows(const CheckpointTensor& tensor)
     : origin(fmt::format("{}: tensor {}", tensor.source, printable(tensor.name))),
       shape(tensor.shape),
       stored(&tensor) {
+  if (tensor.in_mapped_file) mapped = {tensor.bytes};
+  if (tensor.scales != nullptr) {
+    read = [strided = strided_reader(tensor)](int64_t row, std::span<float> values) {
+      strided(row * std::ssize(values), 1, values);
+    };
+    return;
+  }
   read = [matrix = tensor.matrix()](int64_t row, std::span<float> values) {
     dequantize(matrix.type, matrix.row(static_cast<int>(row)), values);
   };
-  if (tensor.in_mapped_file) mapped = {tensor.bytes};
 }
 
 TensorRows vector_rows(std::vector<float> values) {
@@ -182,9 +198,8 @@ TensorRows transposed(TensorRows rows) {
   const size_t height_axis = axis_index(rows, -2);
   const int64_t width = rows.shape.back();
   std::swap(rows.shape[height_axis], rows.shape.back());
-  rows.read = [matrix = rows.stored->matrix(), width](int64_t row, std::span<float> values) {
-    const size_t first = row / width * width * values.size() + row % width;
-    for (size_t index = 0; index < values.size(); ++index) values[index] = element(matrix, first + index * width);
+  rows.read = [read = strided_reader(*rows.stored), width](int64_t row, std::span<float> values) {
+    read(row / width * width * std::ssize(values) + row % width, width, values);
   };
   rows.stored = nullptr;
   return rows;

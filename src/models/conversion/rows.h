@@ -20,6 +20,10 @@ struct TensorRows {
   std::function<void(int64_t row, std::span<float> values)> read;
   std::vector<std::span<const std::byte>> mapped;  // the parts of mapped files that it reads
   const CheckpointTensor* stored = nullptr;        // set for as long as the values and their order are that tensor's
+
+  // Set if the source holds the rows in a block type of GGUF's. No transform may follow, as none would change these.
+  std::function<void(int64_t row, std::byte* packed)> read_packed;
+  TensorType packed_type = TensorType::kF32;
 };
 
 // A vector that the importer has computed.
