@@ -4,13 +4,17 @@
 #define KHIPU_FAMILIES(FAMILY) \
   FAMILY(bert_family)          \
   FAMILY(bloom_family)         \
+  FAMILY(deepseek2_family)     \
   FAMILY(gemma2_family)        \
   FAMILY(gemma3_family)        \
   FAMILY(gemma3n_family)       \
   FAMILY(gemma4_family)        \
   FAMILY(gemma_encoder_family) \
+  FAMILY(glm4moe_family)       \
   FAMILY(gpt2_family)          \
+  FAMILY(gpt_oss_family)       \
   FAMILY(hunyuan_dense_family) \
+  FAMILY(llama4_family)        \
   FAMILY(llama_family)         \
   FAMILY(mistral3_family)      \
   FAMILY(modern_bert_family)   \
@@ -20,6 +24,7 @@
   FAMILY(qwen3_family)         \
   FAMILY(qwen3moe_family)      \
   FAMILY(seed_oss_family)      \
+  FAMILY(smallthinker_family)  \
   FAMILY(t5_family)            \
   FAMILY(t5encoder_family)
 

@@ -38,6 +38,11 @@ double Settings::number_or(std::string_view key, double fallback) const {
   return value;
 }
 
+bool Settings::truth_or(std::string_view key, bool fallback) const {
+  const bool is_number = has(key) && metadata_->value(whole(key))->type() != ValueType::kBool;
+  return is_number ? count_or_zero(key) != 0 : flag_or(key, fallback);
+}
+
 void Settings::check_size(std::string_view key, size_t size) const {
   if (!is_array(key) || metadata_->value(whole(key))->size() != size) {
     fail_damaged(key, fmt::format("an array of {} items", size));

@@ -47,6 +47,8 @@ class Settings {
   bool flag_or(std::string_view key, bool fallback) const {
     return has(key) ? metadata_->get<bool>(whole(key)) : fallback;
   }
+  // A flag, or a whole number as Python takes it.
+  bool truth_or(std::string_view key, bool fallback) const;
   std::string text(std::string_view key) const { return metadata_->get<std::string>(whole(key)); }
   std::string text_or(std::string_view key, const std::string& fallback) const {
     return has(key) ? text(key) : fallback;

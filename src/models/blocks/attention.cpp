@@ -8,6 +8,14 @@
 #include "models/blocks/decoder.h"
 
 namespace khipu {
+namespace {
+
+int window_size(const Scope& layer, const WindowRule& rule) {
+  constexpr std::string_view kSize = "attention.sliding_window";
+  return layer.has(kSize) ? layer.count_or_zero(kSize, kMaxContext) : rule.size;
+}
+
+}  // namespace
 
 int head_width(const Scope& layer, std::string_view key) {
   if (!layer.has(key)) {
@@ -63,9 +71,13 @@ bool is_window_layer(const Scope& layer, const WindowRule& rule) {
 }
 
 Window layer_window(const Scope& layer, const WindowRule& rule) {
-  constexpr std::string_view kSize = "attention.sliding_window";
-  const int size = layer.has(kSize) ? layer.count_or_zero(kSize, kMaxContext) : rule.size;
+  const int size = window_size(layer, rule);
   return size > 0 && is_window_layer(layer, rule) ? Window{rule.kind, size} : Window{};
+}
+
+bool is_rotary_layer(const Scope& layer, const WindowRule& rule) {
+  if (layer.has("attention.rope_pattern")) return layer.layer_flag("attention.rope_pattern");
+  return window_size(layer, rule) == 0 || is_window_layer(layer, rule);
 }
 
 float score_scale(const Scope& layer, int key_width) {

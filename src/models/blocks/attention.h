@@ -48,6 +48,9 @@ struct WindowRule {
 bool is_window_layer(const Scope& layer, const WindowRule& rule);
 Window layer_window(const Scope& layer, const WindowRule& rule = {});
 
+// By attention.rope_pattern. Without that key: the layers that have a window, or all if there is none.
+bool is_rotary_layer(const Scope& layer, const WindowRule& rule);
+
 // attention.scale, or else 1 / sqrt(key_width).
 float score_scale(const Scope& layer, int key_width);
 

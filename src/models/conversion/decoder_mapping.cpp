@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "models/conversion/expert_mapping.h"
+
 namespace khipu {
 namespace {
 
@@ -16,15 +18,6 @@ int nullable_count(const Settings& config, std::string_view key, int usual, int 
 std::string_view usual_name(std::string_view activation) {
   if (activation == "swish") return "silu";
   return activation == "gelu_new" || activation == "gelu_python_tanh" ? "gelu_pytorch_tanh" : activation;
-}
-
-void map_feed_forward(const Conversion& layer) {
-  const int experts = layer.written().count_or_zero("expert_count");
-  if (experts == 0 || layer.has("mlp.down_proj.weight")) {
-    map_dense_feed_forward(layer);
-  } else {
-    map_experts(layer, experts, layer.has("block_sparse_moe.gate.weight") ? "block_sparse_moe" : "mlp");
-  }
 }
 
 void set_sizes(const Conversion& model, const EarlyDecoder& sizes, int key_heads) {
@@ -107,6 +100,11 @@ std::vector<bool> window_layers(const Conversion& model, int usual_period, bool 
   return flags;
 }
 
+std::vector<bool> marked_layers(const Conversion& model, std::string_view key) {
+  const std::vector<int> marks = model.config().array<int>(key, model.written().count("block_count"));
+  return {marks.begin(), marks.end()};
+}
+
 void map_expert_keys(const Conversion& model, int usual_count, int usual_used) {
   const Settings& config = model.config();
   const int count = config.count_or("num_local_experts", config.count_or("num_experts", usual_count));
@@ -134,45 +132,6 @@ void map_attention(const Conversion& layer, Rope::Pairing pairing, std::string_v
              {in("v_proj"), "attn_v"}});
 }
 
-void map_dense_feed_forward(const Conversion& layer, std::string_view module, std::string_view suffix) {
-  const auto map = [&](std::string_view from, std::string_view to) {
-    layer.map({{fmt::format("{}.{}", module, from), fmt::format("{}{}", to, suffix)}});
-  };
-  if (layer.has(fmt::format("{}.gate_up_proj.weight", module))) {
-    map("gate_up_proj", "ffn_up");
-  } else {
-    map("gate_proj", "ffn_gate");
-    map("up_proj", "ffn_up");
-  }
-  map("down_proj", "ffn_down");
-}
-
-void map_expert_stacks(const Conversion& layer, int count, std::string_view module) {
-  const std::string experts = fmt::format("{}.", module);
-  if (layer.has(experts + "gate_up_proj")) {
-    layer.add("ffn_gate_exps.weight", part_of_each(0, 2)(layer.take(experts + "gate_up_proj")));
-    layer.add("ffn_up_exps.weight", part_of_each(1, 2)(layer.take(experts + "gate_up_proj")));
-    layer.add("ffn_down_exps.weight", unchanged(layer.take(experts + "down_proj")));
-    return;
-  }
-  const bool numbered = layer.has(experts + "0.w1.weight");
-  const auto stack = [&](std::string_view projection) {
-    std::vector<TensorRows> matrices;
-    while (std::ssize(matrices) < count) {
-      matrices.push_back(unchanged(layer.take(fmt::format("{}{}.{}.weight", experts, matrices.size(), projection))));
-    }
-    return stacked(std::move(matrices));
-  };
-  layer.add("ffn_gate_exps.weight", stack(numbered ? "w1" : "gate_proj"));
-  layer.add("ffn_up_exps.weight", stack(numbered ? "w3" : "up_proj"));
-  layer.add("ffn_down_exps.weight", stack(numbered ? "w2" : "down_proj"));
-}
-
-void map_experts(const Conversion& layer, int count, std::string_view module) {
-  layer.map({{fmt::format("{}.gate", module), "ffn_gate_inp"}});
-  map_expert_stacks(layer, count, fmt::format("{}.experts", module));
-}
-
 void map_decoder_ends(const Conversion& model, const DecoderLayout& layout) {
   model.drop_prefix("model.");
   model.ignore("rotary_emb.");
@@ -188,7 +147,8 @@ std::vector<Conversion> map_decoder_tensors(const Conversion& model, const Decod
     layer.map({{"input_layernorm", "attn_norm", layout.norm},
                {"post_attention_layernorm", layout.feed_forward_norm, layout.norm}});
     layout.mixer ? layout.mixer(layer, index) : map_attention(layer, layout.pairing);
-    layout.feed_forward ? layout.feed_forward(layer, index) : map_feed_forward(layer);
+    const char* module = layer.has("block_sparse_moe.gate.weight") ? "block_sparse_moe" : "mlp";
+    layout.feed_forward ? layout.feed_forward(layer, index) : map_feed_forward(layer, module);
   }
   return layers;
 }

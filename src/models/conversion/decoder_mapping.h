@@ -47,17 +47,14 @@ std::vector<bool> periodic_layers(int count, int period, bool full_first = false
 std::vector<bool> window_layers(const Conversion& model, int usual_period, bool full_first = false,
                                 std::string_view window_type = "sliding_attention");
 
+// From an array of the config that has a 0 or a 1 for each layer.
+std::vector<bool> marked_layers(const Conversion& model, std::string_view key);
+
 void map_expert_keys(const Conversion& model, int usual_count, int usual_used);
 
 // The projections of MODULE, fused or not.
 void map_attention(const Conversion& layer, Rope::Pairing pairing = Rope::Pairing::kHalves,
                    std::string_view module = "self_attn");
-// To ffn_gateSUFFIX, ffn_upSUFFIX and ffn_downSUFFIX.
-void map_dense_feed_forward(const Conversion& layer, std::string_view module = "mlp", std::string_view suffix = "");
-// Experts that are stored one by one, or stacked in gate_up_proj and down_proj.
-void map_expert_stacks(const Conversion& layer, int count, std::string_view module);
-// The router MODULE.gate, and MODULE.experts.
-void map_experts(const Conversion& layer, int count, std::string_view module);
 
 using LayerMapping = std::function<void(const Conversion& layer, int index)>;
 

@@ -36,6 +36,24 @@ void map_dense_block(const Conversion& layer, const std::string& block, std::str
   map(names.down, "ffn_down");
 }
 
+// Most checkpoints have [experts][outputs][inputs], and some the last two the other way round. The shapes of a gated
+// block tell which, whatever its widths.
+void map_stacks(const Conversion& layer, const std::string& prefix) {
+  const CheckpointTensor& down = layer.take(prefix + "down_proj");
+  if (layer.has(prefix + "up_proj")) {
+    layer.add("ffn_up_exps.weight", layer.take(prefix + "up_proj"));
+    layer.add("ffn_down_exps.weight", down);
+    return;
+  }
+  const CheckpointTensor& fused = layer.take(prefix + "gate_up_proj");
+  const bool is_transposed = fused.shape.size() == 3 && down.shape.size() == 3 && fused.shape[1] == down.shape[2] &&
+                             fused.shape[2] == 2 * down.shape[1];
+  const Transform upright = is_transposed ? transposed : unchanged;
+  layer.add("ffn_gate_exps.weight", part_of_each(0, 2)(upright(fused)));
+  layer.add("ffn_up_exps.weight", part_of_each(1, 2)(upright(fused)));
+  layer.add("ffn_down_exps.weight", upright(down));
+}
+
 // The first of the keys that the config has, or else the first.
 std::string_view spelling(const Settings& config, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) {
@@ -83,16 +101,7 @@ void map_mixture_keys(const Conversion& model, const MixtureDefaults& defaults) 
 
 void map_expert_matrices(const Conversion& layer, std::string_view experts) {
   const std::string prefix = fmt::format("{}.", experts);
-  if (layer.has(prefix + "down_proj")) {
-    if (layer.has(prefix + "up_proj")) {
-      layer.add("ffn_up_exps.weight", unchanged(layer.take(prefix + "up_proj")));
-    } else {
-      layer.add("ffn_gate_exps.weight", part_of_each(0, 2)(layer.take(prefix + "gate_up_proj")));
-      layer.add("ffn_up_exps.weight", part_of_each(1, 2)(layer.take(prefix + "gate_up_proj")));
-    }
-    layer.add("ffn_down_exps.weight", unchanged(layer.take(prefix + "down_proj")));
-    return;
-  }
+  if (layer.has(prefix + "down_proj")) return map_stacks(layer, prefix);
   const int count = layer.written().count("expert_count");
   const auto stack = [&](std::string_view from, std::string_view to) {
     if (from.empty()) return;

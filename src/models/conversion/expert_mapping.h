@@ -30,7 +30,7 @@ void map_scores(const Conversion& model, Routing::Scores scores);
 
 // The functions below follow expert_count.
 
-// The routed experts under `experts`: one by one, or in stacks of [experts][outputs][inputs].
+// The routed experts under `experts`: one by one, or in stacks.
 void map_expert_matrices(const Conversion& layer, std::string_view experts);
 
 // The router, its selection bias and any shared experts, but not the routed ones.
