@@ -134,7 +134,7 @@ CONFIG_MISTAKES = [
     ("llama", {"model_type": "vicugna"}, "model_type .*vicugna.* not supported.* qwen2"),
     ("llama", {"quantization_config": {"quant_method": "gptq"}}, "already quantised.*gptq"),
     ("llama", {"hidden_act": "relu"}, "hidden_act .* not supported"),
-    ("llama", {"rope_scaling": {"rope_type": "proportional"}}, "rope_scaling.rope_type .* not supported"),
+    ("llama", {"rope_scaling": {"rope_type": "xpos"}}, "rope_scaling.rope_type .* not supported"),
     ("llama", {"rope_scaling": {"type": "yarn", "factor": 2, "truncate": False}}, "truncate .* not supported"),
     ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor .* not supported"),
     ("llama", {"num_hidden_layers": 1 << 30}, "num_hidden_layers is 1073741824"),

@@ -47,7 +47,7 @@ def assert_same_bits(khipu, model, ids, *flags):
 
 def test_no_fixture_is_missing():
     assert len(NAMES) >= 13 and len(TYPES) == 25
-    assert NAMES == sorted(path.name for path in MODELS.iterdir() if path.is_dir())
+    assert sorted(path.name for path in MODELS.iterdir() if path.is_dir()) == NAMES
 
 
 @pytest.mark.parametrize("name", NAMES)
