@@ -1,31 +1,39 @@
 #include "models/family.h"
 
 // A line for each family: the function in families/ that returns it.
-#define KHIPU_FAMILIES(FAMILY) \
-  FAMILY(bert_family)          \
-  FAMILY(bloom_family)         \
-  FAMILY(deepseek2_family)     \
-  FAMILY(gemma2_family)        \
-  FAMILY(gemma3_family)        \
-  FAMILY(gemma3n_family)       \
-  FAMILY(gemma4_family)        \
-  FAMILY(gemma_encoder_family) \
-  FAMILY(glm4moe_family)       \
-  FAMILY(gpt2_family)          \
-  FAMILY(gpt_oss_family)       \
-  FAMILY(hunyuan_dense_family) \
-  FAMILY(llama4_family)        \
-  FAMILY(llama_family)         \
-  FAMILY(mistral3_family)      \
-  FAMILY(modern_bert_family)   \
-  FAMILY(nomic_bert_family)    \
-  FAMILY(phi3_family)          \
-  FAMILY(qwen2_family)         \
-  FAMILY(qwen3_family)         \
-  FAMILY(qwen3moe_family)      \
-  FAMILY(seed_oss_family)      \
-  FAMILY(smallthinker_family)  \
-  FAMILY(t5_family)            \
+#define KHIPU_FAMILIES(FAMILY)  \
+  FAMILY(bert_family)           \
+  FAMILY(bloom_family)          \
+  FAMILY(deepseek2_family)      \
+  FAMILY(falcon_h1_family)      \
+  FAMILY(gemma2_family)         \
+  FAMILY(gemma3_family)         \
+  FAMILY(gemma3n_family)        \
+  FAMILY(gemma4_family)         \
+  FAMILY(gemma_encoder_family)  \
+  FAMILY(glm4moe_family)        \
+  FAMILY(gpt2_family)           \
+  FAMILY(gpt_oss_family)        \
+  FAMILY(granite_family)        \
+  FAMILY(granitehybrid_family)  \
+  FAMILY(granitemoe_family)     \
+  FAMILY(hunyuan_dense_family)  \
+  FAMILY(llama4_family)         \
+  FAMILY(llama_family)          \
+  FAMILY(mamba2_family)         \
+  FAMILY(mamba_family)          \
+  FAMILY(mistral3_family)       \
+  FAMILY(modern_bert_family)    \
+  FAMILY(nemotron_h_family)     \
+  FAMILY(nemotron_h_moe_family) \
+  FAMILY(nomic_bert_family)     \
+  FAMILY(phi3_family)           \
+  FAMILY(qwen2_family)          \
+  FAMILY(qwen3_family)          \
+  FAMILY(qwen3moe_family)       \
+  FAMILY(seed_oss_family)       \
+  FAMILY(smallthinker_family)   \
+  FAMILY(t5_family)             \
   FAMILY(t5encoder_family)
 
 #define KHIPU_DECLARE(function) Family function();

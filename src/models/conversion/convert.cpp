@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cctype>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -48,6 +49,21 @@ class ProgressLine {
   int percent_ = -1;
 };
 
+// Without the key, the class tells: NemotronHForCausalLM is of the type nemotron_h.
+std::string model_type_of(const Settings& config) {
+  if (config.has("model_type") || !config.is_array("architectures")) return config.text("model_type");
+  std::string name = config.array<std::string>("architectures", config.items("architectures")).front();
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (const Family& family : families()) {
+    for (const CheckpointKind& kind : family.checkpoints) {
+      std::string letters(kind.model_type);
+      std::erase(letters, '_');
+      if (name == letters + "forcausallm") return std::string(kind.model_type);
+    }
+  }
+  return config.text("model_type");
+}
+
 void run_mapping(const Settings& config, Converting& converting) {
   for (const char* key : {"quantization_config", "quantization"}) {
     const std::string method = config.section(key).text_or("quant_method", "unnamed method");
@@ -57,7 +73,7 @@ void run_mapping(const Settings& config, Converting& converting) {
   }
   if (!config.flag_or("is_causal", true)) config.fail_unsupported("is_causal");
 
-  const std::string model_type = config.text("model_type");
+  const std::string model_type = model_type_of(config);
   const Conversion model(converting, config);
   std::set<std::string_view> known;
   const CheckpointKind* chosen = nullptr;
