@@ -1,7 +1,6 @@
 """Mixtures of experts and latent attention, in the layouts of published files that the plain fixtures lack."""
 
 import json
-import os
 import re
 import shutil
 
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 from gguf_files import GgufFile, Type
 from test_import import edited, imports, read_weights, use, write_weights
-from test_models import assert_same_bits, editable, gguf_of, ids_of, ones, rms
+from test_models import assert_mistake_named, assert_same_bits, editable, gguf_of, ids_of, ones, rms
 from tiny_models import EXACT, F32_CACHE, MODELS, VARIANTS, assert_matches, copy_checkpoint, errors, errors_of, logits
 
 
@@ -186,16 +185,7 @@ FILE_MISTAKES = [
 
 @pytest.mark.parametrize("name, changes, cause", FILE_MISTAKES, ids=[mistake[2] for mistake in FILE_MISTAKES])
 def test_a_mistake_in_a_file_is_named(khipu, tmp_path, name, changes, cause):
-    model = editable(name)
-    for key, value in changes.items():
-        if not key.startswith("blk."):
-            model.keys[f"{name}.{key}"] = value
-        elif value is None:
-            del model.tensors[key]
-        else:
-            model.tensors[key] = value
-    message = khipu.error("logits", "-m", model.save(tmp_path / "wrong.gguf"), "--ids", 1, "-o", os.devnull)
-    assert re.search(f"wrong.gguf: .*{cause}", message), message
+    assert_mistake_named(khipu, tmp_path, name, changes, cause)
 
 
 def as_float8(weight, block):

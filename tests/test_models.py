@@ -177,16 +177,21 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize("name, changes, cause", MISTAKES, ids=[mistake[2] for mistake in MISTAKES])
-def test_a_mistake_is_named(khipu, tmp_path, name, changes, cause):
+def assert_mistake_named(khipu, folder, name, changes, cause):
     model = editable(name)
     for key, value in changes.items():
-        table = model.tensors if key.endswith((".weight", ".bias", ".scale")) else model.keys
-        table.pop(key, None)
-        if value is not None:
+        table = model.tensors if key in model.tensors or isinstance(value, np.ndarray) else model.keys
+        if value is None:
+            del table[key]
+        else:
             table[key] = value
-    message = khipu.error("logits", "-m", model.save(tmp_path / "wrong.gguf"), "--ids", 1, "-o", os.devnull)
+    message = khipu.error("logits", "-m", model.save(folder / "wrong.gguf"), "--ids", 1, "-o", os.devnull)
     assert re.search(f"wrong.gguf: .*{cause}", message), message
+
+
+@pytest.mark.parametrize("name, changes, cause", MISTAKES, ids=[mistake[2] for mistake in MISTAKES])
+def test_a_mistake_is_named(khipu, tmp_path, name, changes, cause):
+    assert_mistake_named(khipu, tmp_path, name, changes, cause)
 
 
 @pytest.mark.parametrize("text", ["a", "a=1", "=int:1", "a=int:1.5", "a=int:", "a=bool:yes", "a=float:inf", "a=u8:1"])

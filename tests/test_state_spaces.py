@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gguf_files import GgufFile, Type
 from test_import import edited, imports, read_weights, renamed, use, write_weights
-from test_models import editable, gguf_of, ids_of, ones
+from test_models import assert_mistake_named, gguf_of, ids_of, ones
 from tiny_models import EXACT, F32_CACHE, assert_matches, copy_checkpoint, errors, logits
 
 # The fixture, the keys and tensors to replace (None removes one), and what the error must say.
@@ -32,14 +32,7 @@ MISTAKES = [
 
 @pytest.mark.parametrize("name, changes, cause", MISTAKES, ids=[mistake[2] for mistake in MISTAKES])
 def test_a_mistake_is_named(khipu, tmp_path, name, changes, cause):
-    model = editable(name)
-    for key, value in changes.items():
-        table = model.tensors if key.startswith("blk.") else model.keys
-        del table[key]
-        if value is not None:
-            table[key] = value
-    message = khipu.error(*use(model.save(tmp_path / "wrong.gguf")))
-    assert re.search(f"wrong.gguf: .*{cause}", message), message
+    assert_mistake_named(khipu, tmp_path, name, changes, cause)
 
 
 CONFIG_MISTAKES = [

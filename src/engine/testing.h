@@ -13,16 +13,20 @@ namespace khipu {
 
 inline constexpr int kTestContextLength = 400;
 
-inline Model fixture_model(const std::string& name, const ModelOptions& options = {}) {
-  return Model(std::filesystem::path(KHIPU_FIXTURES) / "models" / name / "model.gguf", options);
+// The one mix of layers that no fixture's file has.
+inline constexpr const char* kHybridWithWindow = "lfm2-window";
+
+inline Model fixture_model(const std::string& name, ModelOptions options = {}) {
+  if (name == kHybridWithWindow) options.overrides.emplace_back("lfm2.attention.sliding_window=int:21");
+  const std::filesystem::path group = std::filesystem::path(KHIPU_FIXTURES) / (name == "t5" ? "encoders" : "models");
+  return Model(group / (name == kHybridWithWindow ? "lfm2" : name) / "model.gguf", options);
 }
 
 // The fixtures that extend sequences. Every kind of memory is among them.
 inline std::vector<std::string> decoder_fixtures() {
-  std::vector<std::string> names;
+  std::vector<std::string> names = {kHybridWithWindow, "t5"};
   for (const auto& entry : std::filesystem::directory_iterator(std::filesystem::path(KHIPU_FIXTURES) / "models")) {
-    const std::string name = entry.path().filename();
-    if (exists(entry.path() / "model.gguf") && fixture_model(name).network().decoder) names.push_back(name);
+    if (entry.is_directory()) names.push_back(entry.path().filename());
   }
   std::ranges::sort(names);
   return names;

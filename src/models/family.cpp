@@ -18,6 +18,9 @@
   FAMILY(granitehybrid_family)  \
   FAMILY(granitemoe_family)     \
   FAMILY(hunyuan_dense_family)  \
+  FAMILY(kimi_linear_family)    \
+  FAMILY(lfm2_family)           \
+  FAMILY(lfm2moe_family)        \
   FAMILY(llama4_family)         \
   FAMILY(llama_family)          \
   FAMILY(mamba2_family)         \
@@ -29,10 +32,16 @@
   FAMILY(nomic_bert_family)     \
   FAMILY(phi3_family)           \
   FAMILY(qwen2_family)          \
+  FAMILY(qwen35_family)         \
+  FAMILY(qwen35moe_family)      \
   FAMILY(qwen3_family)          \
   FAMILY(qwen3moe_family)       \
+  FAMILY(qwen3next_family)      \
+  FAMILY(qwen3vl_family)        \
+  FAMILY(qwen3vlmoe_family)     \
   FAMILY(seed_oss_family)       \
   FAMILY(smallthinker_family)   \
+  FAMILY(smollm3_family)        \
   FAMILY(t5_family)             \
   FAMILY(t5encoder_family)
 

@@ -115,4 +115,17 @@ Linear slice_outputs(const Linear& fused, int first, int count) {
   return part;
 }
 
+std::vector<Value> project_parts(const Scope& layer, std::string_view name, Value input,
+                                 const std::vector<int>& widths) {
+  int outputs = 0;
+  for (const int width : widths) outputs += width;
+  const Linear fused = layer.linear(name, input.width, outputs);
+  std::vector<Value> parts;
+  for (int first = 0; const int width : widths) {
+    parts.push_back(layer.add(slice_outputs(fused, first, width), {input}));
+    first += width;
+  }
+  return parts;
+}
+
 }  // namespace khipu

@@ -90,4 +90,8 @@ class Scope : public Settings {
 // Outputs [first, first + count) of a fused projection.
 Linear slice_outputs(const Linear& fused, int first, int count);
 
+// A fused matrix as several products, whose results then need no slicing.
+std::vector<Value> project_parts(const Scope& layer, std::string_view name, Value input,
+                                 const std::vector<int>& widths);
+
 }  // namespace khipu

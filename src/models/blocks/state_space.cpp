@@ -8,20 +8,6 @@
 namespace khipu {
 namespace {
 
-// A fused matrix as several products, whose results then need no slicing.
-std::vector<Value> project_parts(const Scope& layer, std::string_view name, Value input,
-                                 const std::vector<int>& widths) {
-  int outputs = 0;
-  for (const int width : widths) outputs += width;
-  const Linear fused = layer.linear(name, input.width, outputs);
-  std::vector<Value> parts;
-  for (int first = 0; const int width : widths) {
-    parts.push_back(layer.add(slice_outputs(fused, first, width), {input}));
-    first += width;
-  }
-  return parts;
-}
-
 Value convolve(const Scope& layer, Value input) {
   const int taps = layer.count("ssm.conv_kernel", Convolve::kMaxTaps);
   return causal_convolution(layer, "ssm_conv1d", input, taps, Activation::kSilu);

@@ -143,6 +143,14 @@ void map_rope(const Conversion& model, const RopeDefaults& defaults) {
   }
 }
 
+void map_rope_sections(const Conversion& model, std::vector<int32_t> usual) {
+  const Settings settings = rope_section(model.config());
+  std::vector<int32_t> sections =
+      settings.has("mrope_section") ? settings.array<int32_t>("mrope_section", 3) : std::move(usual);
+  sections.resize(4);
+  model.set("rope.dimension_sections", sections);
+}
+
 void map_window_rope(const Conversion& model, std::string_view old_key, double usual_theta) {
   const Settings& config = model.config();
   const Settings settings = config.section("rope_parameters.sliding_attention");

@@ -23,6 +23,9 @@ Settings rope_section(const Settings& config);
 // Follows map_decoder_keys.
 void map_rope(const Conversion& model, const RopeDefaults& defaults = {});
 
+// How M-RoPE shares its pairs among time, height and width. Text does not need that, but llama.cpp does.
+void map_rope_sections(const Conversion& model, std::vector<int32_t> usual);
+
 // The base of the layers with a window, from rope_parameters.sliding_attention or else `old_key`.
 void map_window_rope(const Conversion& model, std::string_view old_key, double usual_theta);
 

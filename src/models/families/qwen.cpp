@@ -29,8 +29,8 @@ void map_dense_keys(const Conversion& model, int usual_head_width) {
   map_window(model, /*usual=*/4096, config.has("max_window_layers") ? config.count_or_zero("max_window_layers") : 28);
 }
 
-void map_qwen3_tensors(const Conversion& model) {
-  for (const Conversion& layer : map_decoder_tensors(model)) {
+void map_qwen3_tensors(const Conversion& model, const DecoderLayout& layout = {}) {
+  for (const Conversion& layer : map_decoder_tensors(model, layout)) {
     layer.map({{"self_attn.q_norm", "attn_q_norm"}, {"self_attn.k_norm", "attn_k_norm"}});
   }
 }
@@ -56,10 +56,36 @@ void map_qwen3moe(const Conversion& model) {
   map_qwen3_tensors(model);
 }
 
+// Text has the same position on each of M-RoPE's axes, so what is left of Qwen3-VL is Qwen3.
+void map_vision_language(const Conversion& checkpoint, const Conversion& model) {
+  map_rope(model, {.theta = 5e5});
+  map_rope_sections(model, {24, 20, 20});
+  model.set_count("n_deepstack_layers",
+                  static_cast<int>(checkpoint.config().items("vision_config.deepstack_visual_indexes")));
+  map_qwen3_tensors(model, {.tied = is_tied(checkpoint, false)});
+}
+
+void map_qwen3vl(const Conversion& checkpoint) {
+  const Conversion model = text_part(checkpoint);
+  map_decoder_keys(model, {.feed_forward = 22016, .key_heads = 32, .head_width = 128, .context = 128000});
+  map_vision_language(checkpoint, model);
+}
+
+void map_qwen3vlmoe(const Conversion& checkpoint) {
+  const Conversion model = text_part(checkpoint);
+  map_decoder_keys(
+      model, {.layers = 24, .width = 2048, .feed_forward = 5632, .heads = 16, .key_heads = 16, .context = 128000});
+  map_expert_keys(model, /*usual_count=*/60, /*usual_used=*/4);
+  model.set_count("expert_feed_forward_length", model.config().count_or("moe_intermediate_size", 1408));
+  map_vision_language(checkpoint, model);
+}
+
 }  // namespace
 
 Family qwen2_family() { return {"qwen2", describe_qwen2, {{"qwen2", map_qwen2}}}; }
 Family qwen3_family() { return {"qwen3", describe_qwen3, {{"qwen3", map_qwen3}}}; }
 Family qwen3moe_family() { return {"qwen3moe", describe_qwen3, {{"qwen3_moe", map_qwen3moe}}}; }
+Family qwen3vl_family() { return {"qwen3vl", describe_qwen3, {{"qwen3_vl", map_qwen3vl}}}; }
+Family qwen3vlmoe_family() { return {"qwen3vlmoe", describe_qwen3, {{"qwen3_vl_moe", map_qwen3vlmoe}}}; }
 
 }  // namespace khipu

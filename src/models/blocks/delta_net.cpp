@@ -1,0 +1,39 @@
+#include "models/blocks/delta_net.h"
+
+#include <cmath>
+
+#include "models/blocks/decoder.h"
+
+namespace khipu {
+namespace {
+
+// Gives each head this length. An L2 norm is an RMS norm whose epsilon and result are scaled by the width.
+Value with_length(const Scope& layer, Value heads, int width, double length) {
+  constexpr double kEpsilon = 1e-6;  // of the sum of squares, whatever the model's
+  const std::vector<float> weight(width, static_cast<float>(length / std::sqrt(width)));
+  return layer.add(Norm{Norm::Kind::kRms, static_cast<float>(kEpsilon / width), weight}, {heads});
+}
+
+// ssm_a * softplus(step + bias), where ssm_a is negative.
+Value log_decays(const Scope& layer, Value raw_steps, int heads) {
+  std::vector<float> factors;
+  for (const float factor : layer.values("ssm_a", {heads}))
+    factors.insert(factors.end(), raw_steps.width / heads, factor);
+  const Value shifted = layer.add(Affine{.shift = layer.values("ssm_dt.bias", {raw_steps.width})}, {raw_steps});
+  return layer.add(Affine{.scale = factors}, {layer.add(Activate{Activation::kSoftplus}, {shifted})});
+}
+
+}  // namespace
+
+Value delta_net(const Scope& layer, DeltaRule rule, const DeltaInputs& inputs) {
+  const Value queries = with_length(layer, inputs.queries, rule.key_width, 1 / std::sqrt(rule.key_width));
+  const Value keys = with_length(layer, inputs.keys, rule.key_width, 1);
+  const Value decays = log_decays(layer, inputs.raw_steps, rule.value_heads);
+  const Value rates = layer.add(Activate{Activation::kSigmoid}, {inputs.raw_rates});
+  rule.state = layer.add_state(rule.state_floats());
+  const Value mixed = layer.add(rule, {queries, keys, inputs.values, decays, rates});
+  const Value normed = layer.add(norm(layer, Norm::Kind::kRms, "ssm_norm", rule.value_width), {mixed});
+  return layer.add(Activate{inputs.gate_activation}, {inputs.gate, normed});
+}
+
+}  // namespace khipu
