@@ -2,11 +2,16 @@
 
 #include <atomic>
 #include <cstdio>
+#include <mutex>
+
+#include "base/log_sink.h"
 
 namespace khipu {
 namespace {
 
 std::atomic<LogLevel> lowest_level = LogLevel::kInfo;
+std::mutex sink_mutex;
+LogSink chosen_sink;
 
 }  // namespace
 
@@ -14,8 +19,20 @@ void set_log_level(LogLevel level) { lowest_level = level; }
 
 bool logs(LogLevel level) { return level >= lowest_level; }
 
+void set_log_sink(LogSink sink) {
+  const std::lock_guard lock(sink_mutex);
+  chosen_sink = std::move(sink);
+}
+
+bool has_log_sink() {
+  const std::lock_guard lock(sink_mutex);
+  return chosen_sink != nullptr;
+}
+
 void log_line(LogLevel level, std::string_view text) {
   if (!logs(level)) return;
+  const std::lock_guard lock(sink_mutex);
+  if (chosen_sink) return chosen_sink(level, std::string(text));
   const char* prefix = level == LogLevel::kError ? "error: " : level == LogLevel::kWarning ? "warning: " : "";
   const std::string line = fmt::format("{}{}\n", prefix, text);
   std::fwrite(line.data(), 1, line.size(), stderr);

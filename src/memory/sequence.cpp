@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <cstring>
+#include <utility>
 
 #include "base/bytes.h"
 #include "memory/digest.h"
@@ -48,10 +49,12 @@ void Sequence::reserve(std::span<const int> positions) {
     for (int table = kFirstSequenceTable; table < memory_->tables(); ++table) {
       pages_[table].resize(needed);
       for (size_t index = length() / kPageRows; index < needed; ++index) {
+        if (pages_[table][index].use_count() > 1) unshared_.push_back({table, pages_[table][index]});
         make_own(pages_[table][index], layout.tables[table].page_bytes, [&] { return memory_->take_page(table); });
       }
     }
     if (layout.state_bytes == 0) return;
+    if (state_.use_count() > 1) unshared_.push_back({-1, state_});
     make_own(state_, layout.state_bytes, [&] { return memory_->take_state(); });
     if (tokens_.empty()) std::memset(state_.get(), 0, layout.state_bytes);
   } catch (...) {
@@ -61,6 +64,9 @@ void Sequence::reserve(std::span<const int> positions) {
 }
 
 void Sequence::release_reserved() {
+  for (const auto& [table, original] : std::exchange(unshared_, {})) {
+    if (Page shared = original.lock()) (table < 0 ? state_ : pages_[table][length() / kPageRows]) = std::move(shared);
+  }
   for (int table = kFirstSequenceTable; table < memory_->tables(); ++table) {
     pages_[table].resize(divide_up(length(), kPageRows));
   }
@@ -69,6 +75,7 @@ void Sequence::release_reserved() {
 
 void Sequence::commit(std::span<const Token> tokens, std::span<const uint64_t> contents) {
   assert(tokens_.size() + tokens.size() <= positions_.size());
+  unshared_.clear();
   for (size_t given = 0; const Token token : tokens) {
     const uint64_t content = token == kNoToken ? contents[given++] : static_cast<uint64_t>(token);
     digests_.push_back(digest_words({content, static_cast<uint64_t>(positions_[length()])}, digest(length())));

@@ -73,6 +73,11 @@ class Sequence {
     int length;
     Page state;
   };
+  // A shared page or state that a reservation has replaced by a copy. Weak, so that its last sharer need not copy it.
+  struct Unshared {
+    int table;  // -1 for the state
+    std::weak_ptr<std::byte> original;
+  };
   // A row of an edited sequence.
   struct Move {
     int from_row;
@@ -98,7 +103,8 @@ class Sequence {
   std::vector<uint64_t> digests_;
   std::vector<std::vector<Page>> pages_;  // by table. A page that is there holds all its rows up to the length
   Page state_;
-  std::vector<Mark> marks_;  // by length
+  std::vector<Mark> marks_;         // by length
+  std::vector<Unshared> unshared_;  // until the reservation is committed or released
 };
 
 // The most that one sequence of `length` tokens holds between steps, without marks.

@@ -1,0 +1,61 @@
+// Messages to a prompt.
+#include "api/model.h"
+#include "chat/prompt.h"
+#include "jinja/json.h"
+
+using namespace khipu;
+using namespace khipu::api;
+
+const ChatTemplate& LoadedModel::chat_template() const {
+  const std::lock_guard lock(template_mutex_);
+  if (!template_) template_ = std::make_shared<ChatTemplate>(select_template(metadata(), tokenizer()));
+  return *template_;
+}
+
+namespace {
+
+jinja::Value parse_as(jinja::Kind kind, const char* json, jinja::Origin origin, const char* name) {
+  jinja::Value value = jinja::from_json(required_text(json, name), origin, name);
+  if (!value.is(kind)) {
+    fail("`{}` must be a JSON {}, not {}", name, kind == jinja::Kind::kList ? "array" : "object", value.describe());
+  }
+  return value;
+}
+
+ChatRequest read_request(const khipu_chat& chat) {
+  using enum jinja::Kind;
+  using enum jinja::Origin;
+  ChatRequest request{.messages = parse_as(kList, chat.messages_json, kCaller, "messages_json").items(),
+                      .add_generation_prompt = !chat.no_generation_prompt};
+  if (chat.tools_json != nullptr) request.tools = parse_as(kList, chat.tools_json, kCaller, "tools_json");
+  // These are the program's settings rather than its users' text, so they may spell control tokens.
+  if (chat.variables_json != nullptr) {
+    request.variables = parse_as(kDict, chat.variables_json, kTemplate, "variables_json").entries();
+  }
+  return request;
+}
+
+jinja::Text render(const LoadedModel& model, const khipu_chat* given) {
+  const khipu_chat chat = read_struct(&required(given, "chat"), "chat");
+  const ChatRequest request = read_request(chat);
+  return blaming(KHIPU_BAD_CHAT, [&] {
+    if (chat.template_text == nullptr) return model.chat_template().render(request);
+    const TemplateSource replacement{"template_text", template_text(chat.template_text)};
+    return ChatTemplate(select_template(model.metadata(), model.tokenizer(), replacement)).render(request);
+  });
+}
+
+}  // namespace
+
+khipu_status khipu_chat_text(const khipu_model* model, const khipu_chat* chat, char* text, size_t capacity,
+                             size_t* length) {
+  return guarded([&] { write_text(render(loaded(model), chat).bytes(), text, capacity, length); });
+}
+
+khipu_status khipu_chat_tokens(const khipu_model* model, const khipu_chat* chat, khipu_token* tokens, size_t capacity,
+                               size_t* count) {
+  return guarded([&] {
+    const LoadedModel& source = loaded(model);
+    write_numbers(encode_prompt(render(source, chat), source.tokenizer()), tokens, capacity, count);
+  });
+}
