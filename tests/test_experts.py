@@ -185,7 +185,8 @@ FILE_MISTAKES = [
 
 @pytest.mark.parametrize("name, changes, cause", FILE_MISTAKES, ids=[mistake[2] for mistake in FILE_MISTAKES])
 def test_a_mistake_in_a_file_is_named(khipu, tmp_path, name, changes, cause):
-    assert_mistake_named(khipu, tmp_path, name, changes, cause)
+    whole = {key if key.startswith("blk.") else f"{name}.{key}": value for key, value in changes.items()}
+    assert_mistake_named(khipu, tmp_path, name, whole, cause)
 
 
 def as_float8(weight, block):
