@@ -1,6 +1,7 @@
 """Encoders, embeddings, reranking and T5 through the C API."""
 
 import ctypes
+import json
 
 import numpy as np
 import pytest
@@ -99,7 +100,8 @@ T5 = {name: EXPECTED["t5"][name].tolist() for name in ("encoder_ids", "ids")}
 def test_t5_matches_transformers_with_a_source_for_each_sequence():
     model = encoder("t5")
     context = Context(model, **F32)
-    assert model.info().decoder_start_token == 0
+    config = json.loads((ENCODERS / "t5/hf/config.json").read_text())
+    assert model.info().decoder_start_token == config["decoder_start_token_id"]
     with context.refuses("INVALID_BATCH", "token 0 of the batch: sequence 1 has no source"):
         context.feed([5], 1)
     context.encode(joined([[5, 6, 7], T5["encoder_ids"]]))
