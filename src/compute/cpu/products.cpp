@@ -58,9 +58,10 @@ void Multiplier::run(std::span<const Product> products, int tokens) {
   int tasks = 0;
   for (const Product& product : products) {
     const Matrix& matrix = product.weights->matrix;
-    // With few tokens nothing is gained by taking rows together, but for the latency of a lone chain of floats.
+    // With few tokens, rows are split finely if the threads need it, but not down to a lone chain of floats.
     const int few_rows = traits(matrix.type).quantised() ? kTileRows : 2 * kTileRows;
-    const int task_rows = product.tokens <= kFewTokens ? few_rows : kMaxTaskRows;
+    const bool needs_tasks = product.tokens <= kFewTokens && row_blocks < workers_.wanted_tasks();
+    const int task_rows = needs_tasks ? few_rows : kMaxTaskRows;
     const int for_balance = std::min(divide_up(workers_.wanted_tasks(), row_blocks), product.tokens / kMinTaskTokens);
     const int blocks = std::max(divide_up(product.tokens, kMaxTaskTokens), for_balance);
     const int task_tokens = round_up(divide_up(product.tokens, blocks), kTokenGroup);

@@ -86,6 +86,8 @@ class ByteDot {
       sum_ = add_pair_products(sum_, Ints(pending_), broadcast(0x00010001));
     }
   }
+  // Makes the compiler finish the additions so far at this point.
+  void settle() { asm volatile("" : "+x"(sum_), "+x"(pending_)); }
   Ints sum() const { return sum_; }
 
  private:

@@ -81,6 +81,12 @@ class ByteDot {
   void add(Words weights, Ints activations, int /*step*/, int /*steps*/) {
     sum_ = Ints(_mm512_dpbusd_epi32(__m512i(sum_), __m512i(weights), __m512i(activations)));
   }
+  // Makes the compiler finish the additions so far at this point.
+  void settle() {
+#ifndef KHIPU_EMULATE_AVX512
+    asm volatile("" : "+v"(sum_));
+#endif
+  }
   Ints sum() const { return sum_; }
 
  private:

@@ -100,13 +100,16 @@ void for_groups(const Body& body) {
   }
 }
 
-// Spreads a block's prefetches over its groups: in one burst they would wait for each other.
+// Spreads a block's prefetches over the steps of its groups: in one burst they would wait for each other.
 template <class Decoder>
-void prefetch_share(const std::byte* tile, int block, int group, intptr_t ahead) {
-  constexpr int kGroups = Decoder::kShape.block_values / Decoder::kShape.group;
-  constexpr int kShare = Decoder::kTileBytes / kGroups;
-#pragma GCC unroll 16
-  for (int at = 0; at < kShare; at += 64) prefetch(tile, ahead + block * Decoder::kTileBytes + group * kShare + at);
+void prefetch_share(const std::byte* tile, int block, int group, int step, intptr_t ahead) {
+  constexpr int kShare = Decoder::kTileBytes / (Decoder::kShape.block_values / Decoder::kShape.group);
+  constexpr int kLines = (kShare + 63) / 64;
+  constexpr int kSteps = Decoder::kShape.group / 4;
+#pragma GCC unroll 2
+  for (int line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; ++line) {
+    prefetch(tile, ahead + block * Decoder::kTileBytes + group * kShare + line * 64);
+  }
 }
 
 template <class Decoder, int Vectors, int Tokens>
@@ -132,16 +135,14 @@ class BlockKernel {
     for (int vector = 0; vector < Vectors; ++vector) decoders_[vector].seek(product_.weights, vector, block);
     for (int span = 0; span < kShape.block_values / kShape.span; ++span) {
       Ints totals[kCells] = {};
-      for_groups<(Decoder::kTileBytes > 0 && kCells <= 2), kGroups>([&](int group) {
-        prefetch_share<Decoder>(product_.weights, block, span * kGroups + group, product_.prefetch_ahead);
-        add_group(span * kGroups + group, totals);
-      });
+      for_groups<(Decoder::kTileBytes > 0 && kCells <= 2), kGroups>(
+          [&](int group) { add_group(block, span * kGroups + group, totals); });
 #pragma GCC unroll 24
       for (int cell = 0; cell < kCells; ++cell) add_span(span, cell, totals[cell]);
     }
   }
 
-  void add_group(int group, Ints (&totals)[kCells]) const {
+  void add_group(int block, int group, Ints (&totals)[kCells]) const {
     constexpr int kSteps = kShape.group / 4;
     const int column = column_ + group * kShape.group;
     ByteDot<kShape.bits> dots[kCells];
@@ -149,6 +150,11 @@ class BlockKernel {
     for (int cell = 0; cell < kCells; ++cell) dots[cell].start(offset_correction(slices_[cell / Vectors], column));
 #pragma GCC unroll 8
     for (int step = 0; step < kSteps; ++step) {
+      if constexpr (Decoder::kTileBytes > 0) {
+        // GCC would put off the arithmetic until its result is used, and so gather the prefetches at the start.
+        dots[0].settle();
+        prefetch_share<Decoder>(product_.weights, block, group, step, product_.prefetch_ahead);
+      }
       Words weights[Vectors];
 #pragma GCC unroll 2
       for (int vector = 0; vector < Vectors; ++vector) weights[vector] = decoders_[vector].quants(group, step);
@@ -216,10 +222,12 @@ template <class Decoder>
       Decoder decoder;
       decoder.seek(tile, vector, block);
       for_groups<false, kShape.block_values / kShape.group>([&](int group) {
-        prefetch_share<Decoder>(tile, block, group, prefetch_ahead);
         Words* quants = panel.quants + (block * kShape.block_values + group * kShape.group) / 4;
 #pragma GCC unroll 8
-        for (int word = 0; word < kShape.group / 4; ++word) quants[word] = decoder.quants(group, word);
+        for (int word = 0; word < kShape.group / 4; ++word) {
+          prefetch_share<Decoder>(tile, block, group, word, prefetch_ahead);
+          quants[word] = decoder.quants(group, word);
+        }
         if constexpr (kShape.groups_in_span() > 1) panel.sub_scales[group] = decoder.sub_scale(group);
         if constexpr (kShape.groups_in_span() > 1 && kShape.has_mins) {
           if (group % 2 == 0) panel.min_pairs[group / 2] = decoder.min_pair(group / 2);

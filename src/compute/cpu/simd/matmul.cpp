@@ -5,7 +5,7 @@ namespace khipu::cpu::KHIPU_ISA {
 namespace {
 
 // Far enough to cover the latency of DRAM at full speed, near enough to stay in the first-level cache.
-constexpr intptr_t kPrefetchBytes = 4096;
+constexpr intptr_t kPrefetchBytes = 8192;
 constexpr int kMaxTiles = kMaxTaskRows / kTileRows;
 
 // Hands out pieces of a task's tiles.
@@ -31,14 +31,14 @@ class Tiles {
   Piece piece(int tile, int column, std::byte* buffer, int tiles_ahead) const {
     const size_t in_row = column / piece_columns_ * piece_bytes_;
     const size_t in_tiles = tile * tile_bytes() + in_row * kTileRows;
-    if (task_.tiles != nullptr) return {task_.tiles + in_tiles, kPrefetchBytes};
+    const auto to_next_tiles = static_cast<intptr_t>(tiles_ahead * tile_bytes());
+    if (task_.tiles != nullptr) return {task_.tiles + in_tiles, tiles_ahead == 1 ? kPrefetchBytes : to_next_tiles};
     const std::byte* rows = task_.weights.data + tile * tile_bytes();
     interleave({task_.weights.type, rows + in_row, row_bytes_, least(task_.weights.rows - tile * kTileRows, kTileRows),
                 columns_from(column)},
                buffer);
     // 16 streams at once defeat the hardware's prefetcher, so the rows of the next tiles are fetched in file order.
-    return {buffer,
-            distance(buffer, task_.weights.data + in_tiles) + static_cast<intptr_t>(tiles_ahead * tile_bytes())};
+    return {buffer, distance(buffer, task_.weights.data + in_tiles) + to_next_tiles};
   }
 
  private:

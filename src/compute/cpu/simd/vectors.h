@@ -113,10 +113,11 @@ inline Floats hyperbolic_tangent(Floats x) {
   return magnitudes(x) < kTanhSeriesLimit ? series(kTanhSeries, x * x) * x : 1 - 2 / (exponential(x + x) + 1);
 }
 
-// Starts to fetch the line `ahead` bytes past `address`, which need not be memory of ours.
+// Starts to fetch the line `ahead` bytes past `address`, which need not be memory of ours. GCC drops calls to a
+// function whose only effect is __builtin_prefetch.
 inline void prefetch(const void* address, intptr_t ahead) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave an object
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(address) + ahead));
+  asm volatile("prefetcht0 %a0" : : "p"(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(address) + ahead)));
 }
 
 inline intptr_t distance(const void* from, const void* to) {
