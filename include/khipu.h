@@ -317,7 +317,7 @@ typedef struct khipu_batch {
   size_t struct_size;
   size_t count;
   const khipu_token* tokens;       /* either these, */
-  const float* embeddings;         /* or a row of the model's input_width for each token */
+  const float* embeddings;         /* or a row of input_width for each, to which no scale such as Gemma's is applied */
   const khipu_sequence* sequences; /* NULL: all are of sequence 0 */
   /* Each is 1 above the one before it in its sequence; an empty sequence starts anywhere. NULL: just so, from 0. */
   const khipu_position* positions;
@@ -356,7 +356,8 @@ khipu_status khipu_get_embedding(const khipu_context* context, khipu_sequence se
 /* ---- Sequences ----
  *
  * A range is the tokens whose positions are from `first` up to, but not including, `end`. A negative `first` means 0,
- * and a negative `end` means no limit. An edit never affects another sequence, even one that shares its rows. */
+ * and a negative `end` means no limit. An edit never affects another sequence, even one that shares its rows. It ends
+ * the marks that lie after the first token that it removes or moves. */
 
 /* Empties every sequence. */
 khipu_status khipu_sequence_clear(khipu_context* context);
@@ -412,8 +413,9 @@ khipu_status khipu_sequence_rewind(khipu_context* context, khipu_sequence sequen
 /* ---- Saved states ----
  *
  * Each call takes one sequence, or KHIPU_ALL_SEQUENCES for the whole context. A state has the tokens but no marks or
- * outputs. It has a version and a checksum, and only the same model with the same cache types and position settings
- * takes it back. docs/saved-states.md has the format. */
+ * outputs, and rows that a window had released stay gone, even in a context with `keep_windows`. It has a version and a
+ * checksum, and only the same model with the same cache types and position settings takes it back. docs/saved-states.md
+ * has the format. */
 
 typedef int32_t khipu_state_part;
 enum {

@@ -100,3 +100,27 @@ def test_a_failed_run_keeps_the_old_output(khipu, tmp_path):
     (tmp_path / "out.npy").write_text("old")
     khipu.error("logits", "-m", MODEL, "--ids", "1,999", "-o", tmp_path / "out.npy")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_results_never_replace_a_model_or_the_text(khipu, tmp_path):
+    model, text = tmp_path / "model", tmp_path / "text.txt"
+    model.write_bytes(MODEL.read_bytes())
+    text.write_text("knots " * 99)
+    before = model.read_bytes(), text.read_bytes()
+    scoring = ["perplexity", "-m", model, "-f", text, "-c", 32, "--kl-divergence-base"]
+    for command in (scoring, ["logits", "-m", model, "--ids", 1, "-o"], ["inspect", model, "--log-file"]):
+        assert "is a model" in khipu.error(*command, model)
+    assert "would replace the input" in khipu.error(*scoring, text)
+    assert (model.read_bytes(), text.read_bytes()) == before
+
+
+def test_a_replaced_file_keeps_its_permissions(khipu, tmp_path):
+    (tmp_path / "out").touch(0o600)
+    khipu("logits", "-m", MODEL, "--ids", 1, "-o", tmp_path / "out")
+    assert (tmp_path / "out").stat().st_size > 0 and (tmp_path / "out").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_log_file_is_a_copy_of_the_log(khipu, tmp_path):
+    run = khipu("run", "--log-file", tmp_path / "log", "-md", "draft.gguf", "-m", tmp_path / "absent.gguf", check=False)
+    assert [line.partition(":")[0] for line in run.stderr.splitlines()] == ["warning", "error"]
+    assert (tmp_path / "log").read_text() == run.stderr

@@ -34,3 +34,11 @@ def test_upward_include_does_not_compile(folder):
     assert finds_header(command, folder) and finds_header(command, "base")
     forbidden = [other for other, level in LEVELS.items() if other != folder and level >= LEVELS[folder]]
     assert [other for other in forbidden if finds_header(command, other)] == []
+
+
+def test_only_the_models_floor_asks_which_architecture_runs():
+    """Commands may print the name, which they take from the file."""
+    sources = [path for path in (ROOT / "src").rglob("*.cpp") if not path.stem.endswith(("_test", "_fuzz"))]
+    texts = {path.relative_to(ROOT / "src"): path.read_text() for path in sources}
+    asking = [path for path, text in texts.items() if '"general.architecture"' in text or '["model_type"]' in text]
+    assert {path.parts[0] for path in asking} - {"cli"} == {"models"}

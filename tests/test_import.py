@@ -158,6 +158,21 @@ def test_a_bad_config_is_named_and_leaves_nothing(khipu, tmp_path, name, config,
     assert list(khipu.cache.glob("imports/*")) == []
 
 
+def test_advice_on_sampling_becomes_the_keys_that_the_converter_writes(khipu, tmp_path):
+    checkpoint = copy_checkpoint("llama", tmp_path)
+    advice = {"temperature": 0.6, "top_k": 20, "top_p": 1, "min_p": None, "mirostat": "yes"}
+    (checkpoint / "generation_config.json").write_text(json.dumps(advice))
+    assert "general.sampling.mirostat is left out" in khipu(*use(checkpoint)).stderr
+    fields = gguf.GGUFReader(*imports(khipu)).fields
+    found = {key: (field.contents(), field.types[0].name) for key, field in fields.items() if ".sampling." in key}
+    names = gguf.Keys.General
+    assert found == {
+        names.SAMPLING_TEMP: (pytest.approx(0.6), "FLOAT32"),
+        names.SAMPLING_TOP_K: (20, "INT32"),
+        names.SAMPLING_TOP_P: (1, "FLOAT32"),
+    }
+
+
 def test_integer_weights_are_refused(khipu, tmp_path):
     checkpoint = edited("llama", tmp_path, lambda weights: {name: np.int8(weight) for name, weight in weights.items()})
     assert re.search("dtype I8, which is not supported", khipu.error(*use(checkpoint)))

@@ -194,8 +194,8 @@ def test_templates_can_be_replaced(khipu, run, tmp_path):
         (["-p", "a", "--chat-template", "vicugna"], "chatml"),
         (["-p", "a", "--chat-template-kwargs", "[1]"], "expected a mapping"),
         (["-f", "/no/such/file"], "/no/such/file"),
-        (["--grammar-file", "a.gbnf"], "not supported"),
-        (["-j", "{}"], "not supported"),
+        (["--lora", "a.gguf"], "not supported"),
+        (["--chat-template-file", "chat_template.json"], "is JSON"),
         (["--samplers", "top_q"], "top_q"),
         (["--top-p", 2], "at most 1"),
         (["-p", "a", "-l", "9999+1"], "9999"),
@@ -203,6 +203,13 @@ def test_templates_can_be_replaced(khipu, run, tmp_path):
 )
 def test_errors_name_their_cause(khipu, model, arguments, words):
     assert words in khipu.error("run", "-m", model, *arguments)
+
+
+def test_text_that_would_not_reach_the_model_gives_a_warning(khipu, model):
+    command = ["run", "-m", model, "-n", 0, "-p", "a"]
+    assert "warning" not in khipu(*command).stderr
+    assert "standard input is not read" in khipu(*command, input="a document").stderr
+    assert "leaves out the user's text" in khipu(*command, "--chat-template", "[INST] {{ prompt }}").stderr
 
 
 def test_a_prompt_file_that_would_be_misread_is_named(khipu, model, tmp_path):
@@ -284,8 +291,10 @@ def test_editing_history_and_paste(screen):
         chat.ask(f"語éz{left}{backspace}ü\r")
         chat.ask(f"{up}2\r")
         chat.ask("\x1b[200~one\r\ttwo\x1b[201~3\r")
+        chat.ask("one two\x1b[1;5D\x1b[1;5D<\x1b[1;5C\t\r")
         chat.type("\x04")
-    turns = [turn for text in ["first", "語üz", "語üz2", "one\n\ttwo3"] for turn in ["u" + text, "a" + REPLY]]
+    texts = ["first", "語üz", "語üz2", "one\n\ttwo3", "<one\t two"]
+    turns = [turn for text in texts for turn in ["u" + text, "a" + REPLY]]
     assert prompts(chat.shown)[-1] == prompt_of(*turns[:-1])
 
 

@@ -192,12 +192,13 @@ SPACE_HANDLING = {
 }
 
 
-@pytest.mark.parametrize(("case", "model_type"), [*((case, "llama") for case in SPACE_HANDLING), ("gemma", "gemma4")])
-def test_imports_sentencepiece_style_bpe(khipu, tmp_path, case, model_type):
+@pytest.mark.parametrize(("case", "added"), [*((case, []) for case in SPACE_HANDLING), ("gemma", ["<|tool_response>"])])
+def test_imports_sentencepiece_style_bpe(khipu, tmp_path, case, added):
     tokenizer = bpe("characters")
+    tokenizer.add_special_tokens(added)
     tokenizer.normalizer, tokenizer.pre_tokenizer = SPACE_HANDLING[case]
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
-    assert_agrees(khipu, checkpoint(tmp_path, tokenizer, config={"model_type": model_type}), tokenizer, ["</s>"])
+    assert_agrees(khipu, checkpoint(tmp_path, tokenizer), tokenizer, ["</s>", *added])
 
 
 def test_sentencepiece_joins_by_score(khipu, tmp_path):

@@ -40,13 +40,13 @@ def save_for_llama_cpp(path: Path, chunks: np.ndarray, reference: list[np.ndarra
     """The file of --kl-divergence-base: each row is a step, an offset, and 16-bit counts of steps."""
     vocabulary = reference[0].shape[1]
     with path.open("wb") as file:
-        file.write(b"_logits_" + np.int32([CHUNK, vocabulary, len(chunks)]).tobytes() + chunks.astype("<i4").tobytes())
+        file.write(b"_logits_" + np.array([CHUNK, vocabulary, len(chunks), *chunks.flat], "<i4").tobytes())
         for logits in reference:
             for row in log_probabilities(logits):
                 lowest = max(row.min(), row.max() - 16)
                 step = (row.max() - lowest) / 65535
                 steps = np.rint(np.maximum(row - lowest, 0) / step).astype("<u2")
-                file.write(np.float32([step, lowest]).tobytes() + np.pad(steps, (0, vocabulary % 2)).tobytes())
+                file.write(np.array([step, lowest], "<f4").tobytes() + np.pad(steps, (0, vocabulary % 2)).tobytes())
 
 
 def our_divergence(

@@ -49,7 +49,8 @@ class BatchReader {
 
   Strand& find_strand() {
     const khipu_sequence id = given_.sequences == nullptr ? 0 : given_.sequences[index_];
-    if (!context_.allows(id)) refuse("its sequence must be from 0 to {}, not {}", context_.highest_id(), id);
+    const khipu_sequence highest = use_ == BatchUse::kEmbed ? INT32_MAX : context_.highest_id();
+    if (id < 0 || id > highest) refuse("its sequence must be from 0 to {}, not {}", highest, id);
     const auto [place, is_new] = places_.try_emplace(id, strands_.size());
     if (!is_new) return strands_[place->second];
     if (use_ == BatchUse::kDecode && context_.engine.network().encoder && !context_.sequence(id).source()) {

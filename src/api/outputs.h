@@ -18,7 +18,7 @@ class Outputs {
   Outputs(std::vector<int> tokens, size_t logit_count, size_t hidden_width);
   explicit Outputs(std::map<khipu_sequence, std::vector<float>> embeddings) : embeddings_(std::move(embeddings)) {}
 
-  void store(int token, const LogitsRow& row);
+  void store(int token, const LogitsRow& given);
 
   // As for khipu_get_logits and its relatives.
   std::span<const float> logits(int index) const;

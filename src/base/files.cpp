@@ -37,6 +37,8 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   }
   file_ = std::fopen((partial_.empty() ? path_ : partial_).c_str(), "wbe");
   if (file_ == nullptr) fail("cannot write {}: {}", path_.string(), errno_text());
+  // A private file stays private. Some file systems have no permissions, and that is no reason to fail.
+  if (fs::is_regular_file(status)) fs::permissions(partial_, status.permissions(), ignored);
 }
 
 OutputFile::~OutputFile() {

@@ -33,9 +33,14 @@ void log_line(LogLevel level, std::string_view text) {
   if (!logs(level)) return;
   const std::lock_guard lock(sink_mutex);
   if (chosen_sink) return chosen_sink(level, std::string(text));
+  print_log_line(stderr, level, text);
+}
+
+void print_log_line(std::FILE* stream, LogLevel level, std::string_view text) {
   const char* prefix = level == LogLevel::kError ? "error: " : level == LogLevel::kWarning ? "warning: " : "";
   const std::string line = fmt::format("{}{}\n", prefix, text);
-  std::fwrite(line.data(), 1, line.size(), stderr);
+  std::fwrite(line.data(), 1, line.size(), stream);
+  std::fflush(stream);
 }
 
 }  // namespace khipu

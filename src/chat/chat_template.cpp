@@ -61,7 +61,13 @@ ChatTemplate::ChatTemplate(TemplateSource source) : source_(std::move(source)), 
   };
   form_.content_parts = shows_probe(probe({chat_message_with_parts("user", kProbeText)}));
   form_.string_content = probe({chat_message("user", kProbeText)}).find(kProbeText) != std::string::npos;
-  if (!form_.string_content && !form_.content_parts) return;  // it needs variables that the probes lack
+  if (!form_.string_content && !form_.content_parts) {
+    // One that fails may only need variables that the probes lack.
+    if (!probe({chat_message("user", kProbeText)}).empty()) {
+      log_warning("{} leaves out the user's text: it should print the `content` of each of `messages`", source_.name);
+    }
+    return;
+  }
   const List with_system = adapt_messages({chat_message("system", kProbeText), chat_message("user", "Hello")}, form_);
   form_.system_role = probe(with_system).find(kProbeText) != std::string::npos;
 }

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-khipu_floor(cli LEVEL 6 ON base formats hub tokenizer jinja compute memory models chat engine EXCLUDE "/main\\.cpp$")
+khipu_floor(cli LEVEL 6 ON base formats hub tokenizer jinja compute memory models chat grammar engine EXCLUDE "/main\\.cpp$")
 target_link_libraries(khipu_cli PRIVATE CLI11::CLI11)
 # Optimising CLI11 and the JSON library takes far longer than these files ever run.
 set_source_files_properties(flags.cpp bench_report.cpp PROPERTIES COMPILE_OPTIONS -O0)

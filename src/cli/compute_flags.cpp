@@ -75,6 +75,17 @@ std::vector<InertFlag> inert_flags() {
       {{"--cache-reuse", "N", reused}, any_number},
       {{"-cram,--cache-ram", "MIB", reused}, any_number},
       {{"-ctxcp,--ctx-checkpoints,--swa-checkpoints", "N", reused}, any_number},
+      {{"-cms,--checkpoint-min-step,-cpent,--checkpoint-every-n-tokens", "N", reused}, any_number},
+      {{"-sps,--slot-prompt-similarity", "N", no_slots}, always},
+      {{"-a,--alias", "NAME", "no API names the model"}, always},
+      {{"-md,--model-draft", "FILE", "no tokens are drafted, which changes no reply"}, never},
+      {{"--spec-type", "TYPE", "no tokens are drafted, which changes no reply"}, if_none},
+      {{"--spec-draft-n-max", "N", "no tokens are drafted, which changes no reply"}, any_number},
+      {{"-mm,--mmproj", "FILE", "only text is read"}, never},
+      {{"--no-mmproj", "", "only text is read"}, always},
+      {{"--prio", "N", "threads keep the process's priority"},
+       [](const std::string& level) { return parse_as<int>(level) == 0; }},
+      {{"--poll", "N", "threads spin briefly between jobs, and then sleep"}, any_number},
       {{"--reasoning-format", "FORMAT", "reasoning is printed as the model writes it"}, if_none},
       {{"--reasoning-budget", "N", "reasoning is never cut short; -rea off asks the template for none"},
        [](const std::string& budget) { return parse_as<int>(budget) < 0; }},
@@ -117,6 +128,10 @@ void add_compatibility_flags(Flags& flags) {
       log_warning("{} has no effect: {}", name.substr(name.find('-')), inert.flag.help);
     });
   }
+  // Ignoring this one would run another model than the one that was asked for.
+  flags.group("Not supported");
+  flags.add_setter({"--lora,--lora-scaled", "FILE", "merge the adapter into the model first"},
+                   [](const std::string&) { fail("adapters are not supported: merge it into the model first"); });
 }
 
 }  // namespace khipu

@@ -65,6 +65,10 @@ class LineEditor : public LineReader {
     el_wset(editor, EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
     el_set(editor, EL_BIND, kPasteStartKey, "insert-paste", nullptr);
     el_set(editor, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
+    // Ctrl or Alt with an arrow.
+    for (const char* key : {"\\e[1;5D", "\\e[1;3D"}) el_set(editor, EL_BIND, key, "ed-prev-word", nullptr);
+    for (const char* key : {"\\e[1;5C", "\\e[1;3C"}) el_set(editor, EL_BIND, key, "em-next-word", nullptr);
+    el_set(editor, EL_BIND, "^I", "ed-insert", nullptr);
     el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
     el_source(editor, nullptr);  // ~/.editrc
   }

@@ -5,6 +5,7 @@
 #include "cli/compute_flags.h"
 #include "cli/model_flags.h"
 #include "cli/model_source.h"
+#include "cli/output_path.h"
 #include "engine/context.h"
 #include "models/model.h"
 
@@ -53,6 +54,7 @@ int logits_command(Flags& flags) {
   add_compute_flags(flags, context_options);
   add_compatibility_flags(flags);
   flags.parse();
+  check_result_path(output_path);
 
   const Model model(resolve_model(source), model_options);
   if (model.decoder_start_token() && encoder_ids.empty()) {

@@ -3,8 +3,9 @@
 #include <cstdio>
 #include <new>
 
-#include "base/log.h"
+#include "base/log_sink.h"
 #include "cli/commands.h"
+#include "cli/output_path.h"
 #include "formats/printable.h"
 
 namespace khipu {
@@ -37,6 +38,16 @@ void print_overview(std::FILE* stream) {
   throw HelpShown();
 }
 
+// A copy of the log, which still goes to stderr.
+void log_to_file(const std::string& path) {
+  check_result_path(path);
+  std::FILE* file = std::fopen(path.c_str(), "we");
+  if (file == nullptr) fail("cannot write {}: {}", path, errno_text());
+  set_log_sink([kept = std::shared_ptr<std::FILE>(file, std::fclose)](LogLevel level, const std::string& text) {
+    for (std::FILE* stream : {stderr, kept.get()}) print_log_line(stream, level, text);
+  });
+}
+
 void add_general_flags(Flags& flags) {
   flags.add_setter({"--version", "", "print the version"}, [](const std::string&) { print_version(); });
   flags.add_setter({"-v,--verbose,--log-verbose", "", "log details"}, [](const std::string& on) {
@@ -49,6 +60,7 @@ void add_general_flags(Flags& flags) {
         using enum LogLevel;
         set_log_level(std::array{kError, kWarning, kInfo, kDebug}[std::clamp(parse_as<int>(text), 1, 4) - 1]);
       });
+  flags.add_setter({"--log-file", "FILE", "also write the log to this file", "LLAMA_ARG_LOG_FILE"}, log_to_file);
   flags.add_setter({"--log-disable", "", "log only errors"}, [](const std::string& on) {
     set_log_level(parse_as<bool>(on) ? LogLevel::kError : LogLevel::kInfo);
   });

@@ -9,6 +9,7 @@
 #include "cli/model_flags.h"
 #include "cli/model_kind.h"
 #include "cli/model_source.h"
+#include "cli/output_path.h"
 #include "cli/text_file.h"
 #include "engine/context.h"
 #include "models/model.h"
@@ -43,6 +44,7 @@ PerplexityOptions parse_options(Flags& flags) {
   if (options.chunk_limit == 0) fail("--chunks: expected at least 1, or -1 for all");
   if (options.compare && options.base_path.empty()) fail("--kl-divergence needs --kl-divergence-base FILE");
   if (!options.compare && options.text_path.empty()) fail("-f FILE is required");
+  if (!options.compare) check_result_path(options.base_path, options.text_path);
   return options;
 }
 
@@ -63,7 +65,7 @@ void log_softmax(std::span<const float> logits, std::span<float> log_probabiliti
 
 class Scorer {
  public:
-  Scorer(const Model& model, ContextOptions options)
+  Scorer(const Model& model, const ContextOptions& options)
       : tokenizer_(model.metadata()), context_(model.network(), with_length(options, model)) {}
 
   int vocabulary_size() const { return context_.vocabulary_size(); }

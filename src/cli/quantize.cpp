@@ -54,6 +54,7 @@ void read_words(std::span<const std::string> words, Request& request) {
     }
     words = words.first(words.size() - 1);
   }
+  if (words.back().ends_with(".gguf")) fail("TYPE is missing after {}: one of {}", words.back(), file_type_choices());
   request.options.mix.file_type = parse_file_type(words.back());
   const fs::path& input = request.source.path;
   const fs::path folder = request.source.repository.empty() && !is_checkpoint(input) ? input.parent_path() : "";

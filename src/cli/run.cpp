@@ -1,9 +1,13 @@
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <csignal>
 
 #include "base/log.h"
 #include "chat/prompt.h"
 #include "cli/commands.h"
 #include "cli/compute_flags.h"
+#include "cli/constraint_flags.h"
 #include "cli/escapes.h"
 #include "cli/interrupt.h"
 #include "cli/model_flags.h"
@@ -29,6 +33,7 @@ struct RunOptions {
   TerminalOptions terminal;
   TemplateChoice chat_template;
   SamplingFlags sampling;
+  ConstraintFlags constraint;
   ModelSource source;
   ModelOptions model;
   ContextOptions context;
@@ -40,15 +45,6 @@ void add_terminal_flags(Flags& flags, TerminalOptions& options) {
                      options.color = text == "auto" ? std::nullopt : std::optional(parse_as<bool>(text));
                    });
   flags.add({"--simple-io", "", "no line editing, for consoles that lack it"}, options.simple_io);
-}
-
-// Ignoring one of these would give a script free text where it relies on a format.
-void add_refused_flags(Flags& flags) {
-  flags.group("Not supported");
-  for (const char* names : {"--grammar", "--grammar-file", "-j,--json-schema", "-jf,--json-schema-file"}) {
-    flags.add_setter({names, "VALUE", "constrained output"},
-                     [](const std::string&) { fail("constrained output is not supported"); });
-  }
 }
 
 void parse_flags(Flags& flags, RunOptions& options) {
@@ -74,11 +70,11 @@ void parse_flags(Flags& flags, RunOptions& options) {
   add_terminal_flags(flags, options.terminal);
   add_model_source_flags(flags, options.source);
   options.sampling.add_to(flags);
+  options.constraint.add_to(flags);
   add_template_flags(flags, options.chat_template);
   add_model_flags(flags, options.model);
   add_compute_flags(flags, options.context);
   add_compatibility_flags(flags);
-  add_refused_flags(flags);
   flags.footer(Chat::kCommandHelp);
   flags.parse();
 
@@ -154,11 +150,17 @@ int run_command(Flags& flags) {
   if (model.decoder_start_token()) options.display_prompt = false;
   const Tokenizer tokenizer(model.metadata());
   Sampler sampler(options.sampling.applied_to(model_sampling_defaults(model.metadata())), tokenizer);
+  std::optional<grammar::Constraint> constraint = options.constraint.compile(tokenizer);
+  if (constraint) options.reply.constraint = &*constraint;
   options.context.context_length = model.context_length();
   Context context(model.network(), options.context);
   Generator generator(context, tokenizer, model.decoder_start_token());
   Speaker speaker(generator, sampler, options.reply, terminal);
   catch_interrupts();
+  if (int waiting = 0;
+      options.prompt && !terminal.has_keyboard() && ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0) {
+    log_warning("standard input is not read when there is a prompt. To send it as the prompt, give -f /dev/stdin");
+  }
 
   if (options.conversation) {
     const ChatTemplate chat_template(template_for(model, tokenizer, options.chat_template.replacement));

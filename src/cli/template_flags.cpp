@@ -17,6 +17,8 @@ void add_template_flags(Flags& flags, TemplateChoice& choice) {
                    });
   flags.add_setter({"--chat-template-file", "FILE", "the same, from a file", "LLAMA_ARG_CHAT_TEMPLATE_FILE"},
                    [&choice](const std::string& path) {
+                     if (path.ends_with(".json"))
+                       fail("{} is JSON: save its \"chat_template\" as a file of its own", path);
                      // Jinja drops one last newline itself, and a second one counts.
                      choice.replacement = {path, template_text(read_text(path)) + "\n"};
                    });

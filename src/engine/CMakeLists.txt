@@ -1,1 +1,1 @@
-khipu_floor(engine LEVEL 4 ON base formats tokenizer compute memory models chat)
+khipu_floor(engine LEVEL 4 ON base formats tokenizer compute memory models chat grammar)

@@ -113,16 +113,23 @@ void Embedder::check(std::span<const EmbeddingInput> inputs) const {
 std::vector<std::vector<float>> Embedder::embed(std::span<const EmbeddingInput> inputs,
                                                 const CancelCheck& cancelled) const {
   check(inputs);
-  const size_t group_rows = kStepsPerGroup * context_.options().step_tokens;
+  size_t group_rows = kStepsPerGroup * context_.options().step_tokens;
   std::vector<std::vector<float>> vectors;
   while (!inputs.empty()) {
     // However short an input is, it holds a page.
     size_t count = 0;
-    for (size_t rows = 0; count < inputs.size() && rows < group_rows; ++count) {
+    size_t rows = 0;
+    for (; count < inputs.size() && rows < group_rows; ++count) {
       rows += std::max<size_t>(inputs[count].tokens.size(), kPageRows / kStepsPerGroup);
     }
     std::vector<Pool> pools(count);
-    if (!read(inputs.first(count), pools, cancelled)) return {};
+    try {
+      if (!read(inputs.first(count), pools, cancelled)) return {};
+    } catch (const OutOfMemory&) {
+      if (count == 1) throw;
+      group_rows = std::min(rows, group_rows) / 2;  // fewer at a time give the same vectors
+      continue;
+    }
     for (std::vector<float>& vector : finish(pools)) vectors.push_back(std::move(vector));
     inputs = inputs.subspan(count);
   }

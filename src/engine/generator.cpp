@@ -13,6 +13,16 @@ namespace {
 // More than a template puts before a reply.
 constexpr int kUnsettledTokens = 16;
 
+// As in llama.cpp, a token is drawn freely first. That is mostly allowed, and spares a pass over the vocabulary.
+std::optional<Token> choose(Sampler& sampler, grammar::Constraint* constraint, std::span<const float> logits,
+                            std::span<const Token> history) {
+  const std::optional<Token> token = sampler.sample(logits, history);
+  if (constraint == nullptr || !token || constraint->allows(*token)) return token;
+  std::vector<float> masked(logits.begin(), logits.end());
+  constraint->mask(masked);
+  return sampler.sample(masked, history);
+}
+
 }  // namespace
 
 Generator::Generator(Context& context, const Tokenizer& tokenizer, std::optional<Token> start_token)
@@ -58,6 +68,7 @@ Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const
   }
   Reply reply{.reused_tokens = start_token_ ? 0 : keep_common_prefix(prompt)};
   std::vector<Token> tokens = start_token_ ? std::vector{*start_token_} : std::vector(prompt.begin(), prompt.end());
+  if (options.constraint != nullptr) options.constraint->restart();
   ReplyStream stream(options.stop_strings);
   const auto show = [&](const std::string& text) {
     reply.text += text;
@@ -68,13 +79,16 @@ Reply Generator::generate(std::span<const Token> prompt, Sampler& sampler, const
     const Feed feed{&sequence_, std::span(tokens).subspan(sequence_.length()),
                     options.max_tokens == 0 ? Feed::Logits::kNone : Feed::Logits::kLast};
     std::optional<Token> token;
-    const auto sample = [&](const LogitsRow& row) { token = sampler.sample(row.values, tokens); };
+    const auto sample = [&](const LogitsRow& row) { token = choose(sampler, options.constraint, row.values, tokens); };
     if (!context_.decode({&feed, 1}, sample, options.cancelled)) return Reply::End::kCancelled;
     if (options.max_tokens == 0) return Reply::End::kTokenLimit;
-    if (!token) fail("no token can be chosen: each is banned, or the model's logits are not numbers");
+    if (!token) {
+      fail("no token can be chosen: the biases or the grammar ban them all, or the model's weights are damaged");
+    }
     ++reply.generated_tokens;
     if (tokenizer_.ends_generation(*token)) return Reply::End::kEndToken;
     tokens.push_back(*token);
+    if (options.constraint != nullptr) options.constraint->accept(*token);
     const bool starts_text = start_token_ && reply.generated_tokens == 1;  // so without a space before it
     show(starts_text ? stream.push(tokenizer_.detokenize({&*token, 1})) : stream.push(tokenizer_.piece(*token)));
     if (stream.stopped_by()) return Reply::End::kStopString;

@@ -8,12 +8,14 @@
 
 #include "engine/context.h"
 #include "engine/sampler.h"
+#include "grammar/constraint.h"
 
 namespace khipu {
 
 struct ReplyOptions {
   int max_tokens = -1;  // negative: until the reply ends or the context is full. 0 only reads the prompt
   std::vector<std::string> stop_strings;
+  grammar::Constraint* constraint = nullptr;      // it is restarted for each reply
   std::function<void(std::string_view)> on_text;  // gets valid UTF-8, never empty
   std::function<bool()> cancelled;                // asked before each step, also within the prompt
 };

@@ -117,6 +117,8 @@ template <class T>
 std::string expectation() {
   if constexpr (std::same_as<T, bool>) {
     return "a bool";
+  } else if constexpr (std::same_as<T, int64_t>) {
+    return "an integer";
   } else if constexpr (std::integral<T>) {
     return fmt::format("an integer from {} to {}", std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
   } else {

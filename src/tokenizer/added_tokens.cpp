@@ -65,10 +65,9 @@ void AddedTokens::infer_stripping(const Metadata& metadata) {
   auto name = metadata.get_or<std::string>("general.name", "");
   std::transform(name.begin(), name.end(), name.begin(), [](uint8_t letter) { return std::tolower(letter); });
   const auto pre = metadata.get_or<std::string_view>(keys::kPre, "");
-  const auto architecture = metadata.get_or<std::string_view>("general.architecture", "");
+  const bool is_unigram = metadata.get_or<std::string_view>(keys::kModel, "") == "t5";  // as XLM-RoBERTa's is
   const bool phi3 = name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
-  const bool masked = pre.starts_with("jina-v2-") || pre == "roberta-bpe" || pre == "modern-bert" ||
-                      architecture == "nomic-bert-moe" || architecture == "jina-bert-v3";
+  const bool masked = pre.starts_with("jina-v2-") || pre == "roberta-bpe" || pre == "modern-bert" || is_unigram;
   for (Entry& entry : entries_) {
     const std::string_view spelling = entry.spelling;
     entry.strips_left = masked && (spelling == "<mask>" || spelling == "[MASK]");

@@ -99,7 +99,8 @@ void describe_bpe(const TokenizerFiles& files, const Steps& steps, const Importe
     metadata.set(keys::kMerges, merges);
     return;
   }
-  const bool gemma4 = files.config["model_type"].text_or("").starts_with("gemma4");
+  // Both kinds give the same ids. llama.cpp's files have the second for the vocabulary that has this token.
+  const bool gemma4 = tokens.ids.contains("<|tool_response>");
   metadata.set(keys::kModel, gemma4 ? "gemma4" : "llama");
   if (!gemma4) metadata.set(keys::kPre, "default");
   metadata.set(keys::kAddSpacePrefix, has_prefix_step(steps));

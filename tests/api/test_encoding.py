@@ -94,6 +94,15 @@ def test_what_cannot_be_embedded_or_encoded_is_refused():
             refused()
 
 
+@pytest.mark.parametrize("kind", ["encoder", "plain", "hybrid"])
+def test_inputs_that_fit_one_by_one_are_embedded_under_any_limit(kind):
+    model, inputs = encoder("t5") if kind == "encoder" else Model(kind), [some_tokens(3, seed) for seed in range(40)]
+    tight = Context(model, max_sequences=1, memory_limit=2 * model.measure(context_length=64).sequences)
+    assert_same(*(np.array(embedded(context, inputs, C.POOLING_MEAN)) for context in (tight, Context(model))))
+    with fails("OUT_OF_MEMORY"):
+        embedded(Context(model, memory_limit=1), inputs, C.POOLING_MEAN)
+
+
 T5 = {name: EXPECTED["t5"][name].tolist() for name in ("encoder_ids", "ids")}
 
 

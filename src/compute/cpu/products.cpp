@@ -53,6 +53,7 @@ void Multiplier::run(std::span<const Product> products, int tokens) {
   input_tokens_ = tokens;
   int row_blocks = 0;
   for (const Product& product : products) row_blocks += divide_up(product.weights->matrix.rows, kMaxTaskRows);
+  if (row_blocks == 0) return;
 
   splits_.clear();
   int tasks = 0;

@@ -16,6 +16,7 @@
 #include "models/conversion/conversion.h"
 #include "models/conversion/encoder_mapping.h"
 #include "models/conversion/reranker_mapping.h"
+#include "models/conversion/sampling_mapping.h"
 #include "models/conversion/sentence_modules.h"
 #include "models/family.h"
 #include "models/model.h"
@@ -161,6 +162,7 @@ void convert_checkpoint(const Checkpoint& checkpoint, const ImportOptions& optio
   metadata.set("general.type", "model");
   metadata.set("general.name", options.name);
   metadata.set(kImportSourceKey, converting.source);
+  map_sampling_advice(checkpoint.folder, metadata);
   import_tokenizer(checkpoint.folder, converting.vocabulary_size, metadata);
   map_decoder_classifier(model, metadata, options.name);
   warn_of_unused(checkpoint.weights, converting);

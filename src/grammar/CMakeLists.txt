@@ -1,0 +1,1 @@
+khipu_floor(grammar LEVEL 3 ON base formats tokenizer)

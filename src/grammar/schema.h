@@ -1,0 +1,17 @@
+// JSON Schema. docs/constraints.md lists the keywords that are enforced.
+#pragma once
+
+#include "grammar/grammar.h"
+
+namespace khipu::grammar {
+
+struct CompiledSchema {
+  Grammar grammar;
+  // Without any, each text of the grammar is valid. The reverse does not hold: properties keep their order, for one.
+  std::vector<std::string> warnings;
+};
+
+// An Error names the place in the schema.
+CompiledSchema compile_schema(std::string_view json_text);
+
+}  // namespace khipu::grammar

@@ -1,0 +1,106 @@
+#include "grammar/schema_scalars.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "grammar/pattern.h"
+
+namespace khipu::grammar {
+namespace {
+
+// Empty for a format that has none here.
+std::string pattern_of(const std::string& format) {
+  // February 29 is left to the years that 4 divides, less the centuries that 400 does not.
+  const std::string by_four = "(0[48]|[2468][048]|[13579][26])";
+  const std::string date =
+      R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))"
+      R"(|([1-9]\d)" +
+      by_four + "|" + by_four + "00)-02-29)";
+  const std::string minute = R"(([01]\d|2[0-3]):[0-5]\d)";
+  const std::string time = minute + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + minute + ")";
+  const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
+  const std::map<std::string, std::string> patterns = {
+      {"date", date},
+      {"time", time},
+      {"date-time", date + "T" + time},
+      {"uuid", R"([\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12})"},
+      {"ipv4", octet + R"((\.)" + octet + "){3}"},
+      {"email", R"([\w+-]+(\.[\w+-]+)*@([a-zA-Z\d]+(-+[a-zA-Z\d]+)*\.)+[a-zA-Z]{2,20})"}};
+  return patterns.contains(format) ? "^" + patterns.at(format) + "$" : "";
+}
+
+// A lower bound, or with a `sign` of -1 the negative of an upper one.
+struct Bound {
+  Bound(const Json& schema, const char* inclusive, const char* exclusive, int sign) {
+    if (schema.contains(inclusive)) value = sign * schema[inclusive].get<double>();
+    const Json other = schema.value(exclusive, Json(false));
+    is_open = other.is_boolean() ? other.get<bool>() : sign * other.get<double>() >= value;
+    if (is_open && other.is_number()) value = sign * other.get<double>();
+  }
+
+  static int64_t clamped(double whole) {
+    constexpr auto kLargest = static_cast<double>(JsonSyntax::kLargest);
+    return static_cast<int64_t>(std::clamp(whole, -kLargest, kLargest + 1));
+  }
+  int64_t first_integer() const { return clamped(is_open ? std::floor(value) + 1 : std::ceil(value)); }
+
+  double value = -INFINITY;
+  bool is_open = false;
+};
+
+Bound lower_bound_of(const Json& schema) { return {schema, "minimum", "exclusiveMinimum", 1}; }
+Bound upper_bound_of(const Json& schema) { return {schema, "maximum", "exclusiveMaximum", -1}; }
+
+}  // namespace
+
+int count_or(const Json& schema, const char* keyword, int usual) {
+  return schema.contains(keyword) ? static_cast<int>(std::min<double>(schema[keyword].get<double>(), kUnbounded))
+                                  : usual;
+}
+
+std::optional<Id> ScalarRules::patterned(const Json& schema) {
+  const bool has_pattern = schema.contains("pattern");
+  const std::string pattern =
+      has_pattern ? schema["pattern"].get<std::string>() : pattern_of(schema.value("format", ""));
+  if (schema.contains("format") && (has_pattern || pattern.empty())) {
+    relax_("format", has_pattern ? "there is a pattern too" : "this one is not known");
+  }
+  if (pattern.empty()) return std::nullopt;
+  try {
+    return strings_matching(pattern, builder_, json_);
+  } catch (const Error& error) {
+    relax_("pattern", error.what());
+    return std::nullopt;
+  }
+}
+
+Id ScalarRules::string(const Json& schema) {
+  const std::optional<Id> contents = patterned(schema);
+  for (const char* keyword : {"minLength", "maxLength"}) {
+    if (contents && schema.contains(keyword)) relax_(keyword, "there is a pattern or a format too");
+  }
+  return json_.quoted(contents ? *contents
+                               : builder_.repeat(json_.any_character(), count_or(schema, "minLength", 0),
+                                                 count_or(schema, "maxLength", kUnbounded)));
+}
+
+Id ScalarRules::integer(const Json& schema) {
+  return json_.integer(lower_bound_of(schema).first_integer(), -upper_bound_of(schema).first_integer());
+}
+
+Id ScalarRules::number(const Json& schema) {
+  const Bound lower = lower_bound_of(schema);
+  const Bound upper = upper_bound_of(schema);
+  if (std::isinf(lower.value) && std::isinf(upper.value)) return json_.any_number();
+  if (lower.value != std::floor(lower.value) || upper.value != std::floor(upper.value)) {
+    relax_("a bound that is not whole", "the next whole number outside it is used");
+  }
+  const Id zeros = builder_.sequence({builder_.literal("."), builder_.repeat(builder_.literal("0"), 1, 6)});
+  return builder_.choice(
+      {builder_.sequence({integer(schema), builder_.optional(zeros)}),
+       json_.fraction(Bound::clamped(std::floor(lower.value)), -Bound::clamped(std::floor(upper.value)))});
+}
+
+}  // namespace khipu::grammar
