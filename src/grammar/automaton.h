@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "base/token.h"
@@ -45,7 +46,10 @@ class Automaton {
     Id expression;
     int done;  // parts of a sequence, or rounds of a repetition
     Stack below;
-    auto operator<=>(const Frame&) const = default;
+
+    bool operator<(const Frame& other) const {
+      return std::tie(expression, done, below) < std::tie(other.expression, other.done, other.below);
+    }
   };
   struct Facts {
     std::span<const Stack> stacks;  // kEmpty, or with a byte or a token on top

@@ -170,12 +170,13 @@ Id JsonSyntax::object(std::span<const Member> members, std::optional<Id> others)
     later = builder_.repeat(builder_.sequence({comma_, pair}), 0);
     first = builder_.sequence({pair, later});
   }
-  for (auto member = members.rbegin(); member != members.rend(); ++member) {
-    const Id pair = builder_.sequence({builder_.literal(quoted_name(member->name)), colon_, member->value});
+  for (size_t index = members.size(); index-- > 0;) {
+    const Member& member = members[index];
+    const Id pair = builder_.sequence({builder_.literal(quoted_name(member.name)), colon_, member.value});
     const Id from_here = builder_.sequence({pair, later});
     const Id after_comma = builder_.sequence({comma_, from_here});
-    first = member->is_required ? from_here : builder_.choice({from_here, first});
-    later = member->is_required ? after_comma : builder_.choice({after_comma, later});
+    first = member.is_required ? from_here : builder_.choice({from_here, first});
+    later = member.is_required ? after_comma : builder_.choice({after_comma, later});
   }
   return enclosed("{}", first, std::ranges::none_of(members, &Member::is_required));
 }

@@ -64,8 +64,8 @@ Value dense_block(const Scope& layer, Value input) {
 }
 
 Value encode(const Scope& model) {
-  return run_layers(model.under("enc."), embed_tokens(model),
-                    {.mixer = self_attention(Track::Life::kStep), .feed_forward = dense_block});
+  const Block attention = self_attention(Track::Life::kStep);
+  return run_layers(model.under("enc."), embed_tokens(model), {.mixer = attention, .feed_forward = dense_block});
 }
 
 Value describe_encoder(const Scope& model) {
@@ -98,6 +98,7 @@ Value describe(const Scope& model) {
       decoder.layers(model.has("decoder_block_count") ? "decoder_block_count" : "block_count");
   const Value encoded = encode(model);
   std::vector<int> sources;
+  sources.reserve(layers.size());
   for (const Scope& layer : layers) sources.push_back(store_source(layer, encoded));
   model.finish_encoder(encoded);
 
