@@ -36,6 +36,6 @@ if(KHIPU_TESTS)
 endif()
 
 include(cmake/floors.cmake)
-foreach(folder base formats hub tokenizer jinja compute memory models chat grammar engine api cli)
+foreach(folder base formats hub tokenizer jinja compute memory models chat grammar engine api server cli)
   add_subdirectory(src/${folder})
 endforeach()

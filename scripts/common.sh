@@ -4,7 +4,8 @@ root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 
 build_packages=(
   ca-certificates cmake g++ ninja-build pkgconf
-  libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+  libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libsqlite3-dev libssl-dev
+  libutf8proc-dev libxxhash-dev nlohmann-json3-dev
 )
 test_packages=(libgmock-dev libgtest-dev libsimde-dev)
 

@@ -137,6 +137,10 @@ Json parse_json(std::string_view text, std::string_view source, const JsonLimits
   return builder.take();
 }
 
+std::string quote_json(std::string_view text) {
+  return Json(text).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
 Json read_json(const std::filesystem::path& path, const JsonLimits& limits) {
   const auto [text, nulls] = without_python_words(read_file(path, limits.bytes));
   const std::string source = path.string();

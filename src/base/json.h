@@ -25,4 +25,7 @@ Json parse_json(std::string_view text, std::string_view source, const JsonLimits
 // Also takes NaN, Infinity and -Infinity, which Python writes.
 Json read_json(const std::filesystem::path& path, const JsonLimits& limits = {});
 
+// A JSON string. Bytes that are not UTF-8 become U+FFFD.
+std::string quote_json(std::string_view text);
+
 }  // namespace khipu

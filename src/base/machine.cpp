@@ -78,6 +78,8 @@ int default_thread_count(const fs::path& root) {
   return static_cast<int>(std::max<int64_t>(threads, 1));
 }
 
+uint64_t private_memory() { return labelled_number_in("/proc/self/status", "RssAnon:") * kKiB; }
+
 uint64_t available_memory(const fs::path& root) {
   int64_t bytes = labelled_number_in(root / "proc/meminfo", "MemAvailable:") * static_cast<int64_t>(kKiB);
   for (const fs::path& folder : cgroup_folders(root, "memory")) {

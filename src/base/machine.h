@@ -14,4 +14,7 @@ int default_thread_count(const std::filesystem::path& root = "/");
 // Bytes that can be taken without swapping, within the cgroup's limit.
 uint64_t available_memory(const std::filesystem::path& root = "/");
 
+// Bytes that this process holds and no file backs.
+uint64_t private_memory();
+
 }  // namespace khipu

@@ -50,6 +50,12 @@ Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }
 
+void release_anonymous_pages(std::span<std::byte> bytes) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t lead = -reinterpret_cast<uintptr_t>(bytes.data()) % page;
+  if (bytes.size() >= lead + page) madvise(bytes.data() + lead, (bytes.size() - lead) / page * page, MADV_DONTNEED);
+}
+
 void release_file_pages(std::span<const std::byte> bytes) {
   const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
   madvise(const_cast<std::byte*>(bytes.data() - lead), lead + bytes.size(), MADV_DONTNEED);

@@ -35,6 +35,9 @@ class Mapping {
   std::span<std::byte> bytes_;
 };
 
+// Gives the system back the whole pages within part of an anonymous mapping. They then read as zeros.
+void release_anonymous_pages(std::span<std::byte> bytes);
+
 // Takes part of a mapped file out of this process's resident memory. Reading it again brings it back.
 void release_file_pages(std::span<const std::byte> bytes);
 

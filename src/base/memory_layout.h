@@ -48,6 +48,9 @@ struct Table {
   size_t page_bytes = 0;
 
   size_t row_bytes() const { return page_bytes / kPageRows; }
+  bool keeps_all() const { return retention == Window{}; }
+  // The first page that is needed to go on from `length` rows, whose positions are their numbers.
+  int first_page(int length) const { return retention.first_position(length) / kPageRows; }
 };
 
 // Two tables are always there, and have no bytes unless the model has an encoder.

@@ -13,6 +13,7 @@ using jinja::List;
 using jinja::Value;
 
 constexpr std::string_view kProbeText = "khipu-probe";
+constexpr std::string_view kEarlierText = "khipu-earlier";
 constexpr size_t kMaxLoggedWarnings = 5;
 
 jinja::Template compile(const TemplateSource& source) try {
@@ -45,7 +46,8 @@ uint64_t step_budget(const Value& variables, uint64_t messages) {
 
 }  // namespace
 
-ChatTemplate::ChatTemplate(TemplateSource source) : source_(std::move(source)), template_(compile(source_)) {
+ChatTemplate::ChatTemplate(TemplateSource source)
+    : source_(std::move(source)), template_(compile(source_)), reply_format_(recognise_reply_format(source_.text)) {
   const std::span<const std::string> warnings = template_.warnings();
   for (const std::string& warning : warnings.first(std::min(warnings.size(), kMaxLoggedWarnings))) {
     log_warning("{}: {}; a chat that reaches it will fail", source_.name, warning);
@@ -70,6 +72,11 @@ ChatTemplate::ChatTemplate(TemplateSource source) : source_(std::move(source)), 
   }
   const List with_system = adapt_messages({chat_message("system", kProbeText), chat_message("user", "Hello")}, form_);
   form_.system_role = probe(with_system).find(kProbeText) != std::string::npos;
+  // Some templates refuse a later one, some drop it, and some move it to the top.
+  const std::string late = probe(adapt_messages({chat_message("user", "Hello"), chat_message("assistant", kEarlierText),
+                                                 chat_message("system", kProbeText), chat_message("user", "Hello")},
+                                                form_));
+  form_.late_system = late.find(kProbeText, late.find(kEarlierText)) != std::string::npos;
 }
 
 std::string ChatTemplate::probe(List messages) const try {
@@ -96,11 +103,28 @@ jinja::Text ChatTemplate::render_unchanged(const ChatRequest& request) const {
   return template_.render(variables, step_budget(Value(variables), request.messages.size()));
 }
 
+void ChatTemplate::open_reply(jinja::Text& prompt, const Value& message) const {
+  const Value content = joined_text(message.field("content"));
+  const Value reasoning = message.field("reasoning_content");
+  const bool reasons = reasoning.is(Kind::kString) && reasoning.truthy() && !reply_format_.reasoning_open.empty();
+  const bool was_open = reply_format_.is_open_after(prompt);
+  if (reasons && !was_open) prompt.append(reply_format_.reasoning_open);
+  if (reasons) prompt.append(reasoning.text());
+  if (!content.truthy()) return;
+  prompt.append(reasons || was_open ? reply_format_.reasoning_close : reply_format_.answer_open);
+  prompt.append(content.text());
+}
+
 jinja::Text ChatTemplate::render(const ChatRequest& request) const {
   ChatRequest adapted = request;
   adapted.messages = adapt_messages(request.messages, form_);
   try {
-    return render_unchanged(adapted);
+    if (!request.continue_last) return render_unchanged(adapted);
+    const Value last = adapted.messages.back();
+    adapted.messages.pop_back();
+    jinja::Text prompt = render_unchanged(adapted);
+    open_reply(prompt, last);
+    return prompt;
   } catch (const jinja::Refusal& refusal) {
     throw jinja::Refusal(fmt::format("{} rejects the messages: {}", source_.name, refusal.what()));
   } catch (const Error& error) {

@@ -9,12 +9,14 @@
 // clang-format off
 #define KHIPU_COMMANDS(X) \
   X(run, "Chat with a model, or continue a text") \
+  X(serve, "Serve a model over HTTP, as llama-server does") \
   X(bench, "Measure speed, against the limits of this machine") \
   X(embed, "Print the vectors of texts, or rank documents for a query") \
   X(tokenize, "Show the tokens of a text") \
   X(logits, "Write the logits of token ids, or an encoder's states, to a NumPy file") \
   X(perplexity, "Score a text, or compare a model with a base model") \
   X(models, "List and remove downloads and imports") \
+  X(cache, "Show or clear the prompts that the server has cached on disk") \
   X(quantize, "Write a model again with smaller weights") \
   X(inspect, "Show a model's metadata and tensors, and the memory that it needs") \
   /* end of the commands */

@@ -39,7 +39,7 @@ std::vector<InertFlag> inert_flags() {
   const std::string mapped = "weights are always mapped, and never locked";
   const std::string paged = "memory is taken as tokens arrive";
   const std::string no_slots = "sequences share one memory, and there are no slots";
-  const std::string reused = "a chat always reuses what it has read, which never changes a reply";
+  const std::string reused = "what has been read is always reused, which never changes a reply";
   return {
       {{"-ngl,--gpu-layers,--n-gpu-layers", "N", on_cpu, "LLAMA_ARG_N_GPU_LAYERS"}, if_no_layers},
       {{"-dev,--device", "LIST", on_cpu, "LLAMA_ARG_DEVICE"}, if_none},
@@ -67,7 +67,7 @@ std::vector<InertFlag> inert_flags() {
       {{"-fitc,--fit-ctx", "N", paged}, any_number},
       {{"--swa-full", "", paged}, always},
       {{"--context-shift,!--no-context-shift", "", "text is never dropped to make room"}, if_off},
-      {{"--keep", "N", "text is never dropped to make room"}, any_number},
+      {{"--keep", "N", "the system message is never dropped"}, any_number},
       {{"-np,--parallel", "N", no_slots}, any_number},
       {{"-kvu,--kv-unified,!-no-kvu,!--no-kv-unified", "", no_slots}, always},
       {{"-cb,--cont-batching,!-nocb,!--no-cont-batching", "", no_slots}, always},
@@ -116,16 +116,24 @@ void add_compute_flags(Flags& flags, ContextOptions& options) {
   });
 }
 
-void add_compatibility_flags(Flags& flags) {
+void add_memory_flag(Flags& flags, size_t& limit) {
+  flags.add_setter({"--memory", "SIZE", "one limit for all but mapped weights, such as 6G or 512M", "KHIPU_MEMORY",
+                    "half of what is free beside the model, or more if one full context needs it"},
+                   [&limit](const std::string& text) { limit = parse_size(text); });
+}
+
+void add_compatibility_flags(Flags& flags, bool always_notice) {
   flags.group("Accepted for llama.cpp's command lines, with no effect");
   for (const InertFlag& inert : inert_flags()) {
     const std::vector<std::string> names = split_list(inert.flag.names);
     const auto is_taken = [&](std::string_view name) { return flags.knows(name.substr(name.find('-'))); };
     if (std::ranges::any_of(names, is_taken)) continue;
-    flags.add_setter(inert.flag, [inert, names](const std::string& value) {
-      if (inert.honoured(value)) return;
+    flags.add_setter(inert.flag, [inert, names, always_notice](const std::string& value) {
+      const bool honoured = inert.honoured(value);
+      if (honoured && !always_notice) return;
       const std::string& name = value == "false" && names.back().starts_with('!') ? names.back() : names.front();
-      log_warning("{} has no effect: {}", name.substr(name.find('-')), inert.flag.help);
+      log_line(honoured ? LogLevel::kInfo : LogLevel::kWarning,
+               fmt::format("{} has no effect: {}", name.substr(name.find('-')), inert.flag.help));
     });
   }
   // Ignoring this one would run another model than the one that was asked for.

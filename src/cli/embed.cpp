@@ -50,12 +50,7 @@ void parse_flags(Flags& flags, EmbedOptions& options) {
   flags.add({"--query", "TEXT", "rank each input as a document for this query"}, options.query);
   flags.add({"-e,--escape,!--no-escape", "", R"(read \n, \t and the like in -p, --query and the separators)", "", "on"},
             escapes);
-  flags.add_setter(
-      {"--pooling", "none|mean|cls|last|rank", "what an input's hidden states become", "LLAMA_ARG_POOLING",
-       "the model's"},
-      [&](const std::string& name) {
-        options.pooling = static_cast<Pooling>(parse_choice(name, {"none", "mean", "cls", "last", "rank"}));
-      });
+  add_pooling_flag(flags, options.pooling);
   flags.add(
       {"--embd-normalize", "N", "-1: as the model gives them; 0: to 16-bit integers; else by the N-norm. Never scores"},
       options.norm, -1);

@@ -45,6 +45,22 @@ void parse_value(std::string_view text, bool& target) {
   target = parse_choice(text, {"on", "off", "true", "false", "1", "0", "enabled", "disabled"}) % 2 == 0;
 }
 
+uint64_t parse_size(std::string_view text) {
+  double count = -1;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), count, std::chars_format::fixed).ptr;
+  std::string unit;
+  for (const unsigned char letter : text.substr(end - text.data())) {
+    if (letter != ' ') unit += static_cast<char>(std::toupper(letter));
+  }
+  const size_t prefix = unit.empty() ? std::string::npos : std::string_view("KMGT").find(unit[0]);
+  if (prefix != std::string::npos) unit.erase(0, unit.ends_with("IB") ? 2 : 1);
+  const double bytes = std::ldexp(count, 10 * static_cast<int>(prefix + 1));
+  if (!(bytes >= 0 && bytes < 0x1p62) || (!unit.empty() && unit != "B")) {
+    fail("expected a size such as 512M or 6G, found \"{}\"", text);
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
 size_t parse_choice(std::string_view text, std::initializer_list<std::string_view> choices) {
   const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
   const auto* found = std::ranges::find_if(

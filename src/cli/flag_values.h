@@ -35,6 +35,9 @@ T parse_as(std::string_view text) {
   return value;
 }
 
+// "512M", "1.5G", "6GiB": powers of 1,024. A bare number is bytes.
+uint64_t parse_size(std::string_view text);
+
 // The index of `text` among `choices`.
 size_t parse_choice(std::string_view text, std::initializer_list<std::string_view> choices);
 

@@ -78,7 +78,8 @@ int start_command(const std::string& name, std::span<const char* const> argument
   return command->run(flags);
 }
 
-int dispatch(std::span<const char* const> arguments) try {
+int dispatch(std::string_view program, std::span<const char* const> arguments) try {
+  if (std::filesystem::path(program).filename() == "llama-server") return start_command("serve", arguments);
   if (arguments.empty()) {
     print_overview(stderr);
     return 1;
@@ -99,7 +100,8 @@ int dispatch(std::span<const char* const> arguments) try {
 int main(int argc, char** argv) {
   using namespace khipu;
   try {
-    const int status = dispatch(std::span<const char* const>(argv, argc).subspan(std::min(argc, 1)));
+    const int status =
+        dispatch(argc > 0 ? argv[0] : "", std::span<const char* const>(argv, argc).subspan(std::min(argc, 1)));
     if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", errno_text());
     if (std::ferror(stdout) != 0) fail("cannot write to standard output");
     return status;

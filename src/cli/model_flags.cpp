@@ -69,6 +69,14 @@ TensorType parse_cache_type(std::string_view name) {
   return *type;
 }
 
+void add_pooling_flag(Flags& flags, std::optional<Pooling>& pooling) {
+  flags.add_setter({"--pooling", "none|mean|cls|last|rank", "what an input's hidden states become", "LLAMA_ARG_POOLING",
+                    "the model's"},
+                   [&pooling](const std::string& name) {
+                     pooling = static_cast<Pooling>(parse_choice(name, {"none", "mean", "cls", "last", "rank"}));
+                   });
+}
+
 void add_model_flags(Flags& flags, ModelOptions& options) {
   flags.group("Context");
   flags.add({"-c,--ctx-size", "N", "the most tokens in a sequence, 0 for the model's own", "LLAMA_ARG_CTX_SIZE"},

@@ -6,9 +6,11 @@
 namespace khipu {
 
 struct ModelOptions;
+enum class Pooling;
 enum class TensorType : uint32_t;
 
 void add_model_flags(Flags& flags, ModelOptions& options);
+void add_pooling_flag(Flags& flags, std::optional<Pooling>& pooling);
 
 // "q8_0".
 std::string cache_type_name(TensorType type);

@@ -17,6 +17,7 @@
 #include "cli/sampling_flags.h"
 #include "cli/template_flags.h"
 #include "cli/text_file.h"
+#include "engine/sampler.h"
 #include "models/model.h"
 #include "tokenizer/tokenizer.h"
 
@@ -35,8 +36,7 @@ struct RunOptions {
   SamplingFlags sampling;
   ConstraintFlags constraint;
   ModelSource source;
-  ModelOptions model;
-  ContextOptions context;
+  EngineOptions engine{.max_running = 1};
 };
 
 void add_terminal_flags(Flags& flags, TerminalOptions& options) {
@@ -72,8 +72,9 @@ void parse_flags(Flags& flags, RunOptions& options) {
   options.sampling.add_to(flags);
   options.constraint.add_to(flags);
   add_template_flags(flags, options.chat_template);
-  add_model_flags(flags, options.model);
-  add_compute_flags(flags, options.context);
+  add_model_flags(flags, options.engine.model);
+  add_compute_flags(flags, options.engine.context);
+  add_memory_flag(flags, options.engine.memory.limit);
   add_compatibility_flags(flags);
   flags.footer(Chat::kCommandHelp);
   flags.parse();
@@ -95,18 +96,7 @@ void complete(const RunOptions& options, const Tokenizer& tokenizer, Speaker& sp
   const std::string& text = *options.prompt;
   std::vector<Token> prompt = tokenizer.encode(text, {.add_special = true, .parse_special = true});
   if (prompt.empty() && tokenizer.bos()) prompt.push_back(*tokenizer.bos());
-  speaker.reply_to(prompt, options.display_prompt ? std::string_view(text) : "");
-}
-
-// A model with an encoder was trained on single requests, not on chats.
-TemplateSource template_for(const Model& model, const Tokenizer& tokenizer, TemplateSource replacement) {
-  if (replacement.name.empty() && model.network().encoder && !model.metadata().has("tokenizer.chat_template")) {
-    replacement = {
-        "the template for single requests",
-        "{% if messages[0].role == 'system' %}{{ messages[0].content }}\n\n{% endif %}{{ messages[-1].content }}"};
-    if (tokenizer.adds_eos()) replacement.text += "{{ eos_token }}";
-  }
-  return select_template(model.metadata(), tokenizer, std::move(replacement));
+  speaker.reply_to({std::move(prompt)}, options.display_prompt ? std::string_view(text) : "");
 }
 
 void converse(const RunOptions& options, Chat& chat, const Speaker& speaker, Terminal& terminal) {
@@ -144,18 +134,19 @@ int run_command(Flags& flags) {
     options.prompt = read_text("/dev/stdin");
   }
 
-  const Model model(resolve_model(options.source), options.model);
+  const Model model(resolve_model(options.source), options.engine.model);
   require_decoder(model);
   // Such a model's reply does not continue its prompt.
   if (model.decoder_start_token()) options.display_prompt = false;
   const Tokenizer tokenizer(model.metadata());
-  Sampler sampler(options.sampling.applied_to(model_sampling_defaults(model.metadata())), tokenizer);
-  std::optional<grammar::Constraint> constraint = options.constraint.compile(tokenizer);
-  if (constraint) options.reply.constraint = &*constraint;
-  options.context.context_length = model.context_length();
-  Context context(model.network(), options.context);
-  Generator generator(context, tokenizer, model.decoder_start_token());
-  Speaker speaker(generator, sampler, options.reply, terminal);
+  ReplyRequest request{.options = options.reply};
+  request.sampler =
+      std::make_shared<Sampler>(options.sampling.applied_to(model_sampling_defaults(model.metadata())), tokenizer);
+  if (auto constraint = options.constraint.compile(tokenizer)) {
+    request.constraint = std::make_shared<grammar::Constraint>(std::move(*constraint));
+  }
+  Engine engine(model, tokenizer, options.engine);
+  Speaker speaker(engine, std::move(request), terminal);
   catch_interrupts();
   if (int waiting = 0;
       options.prompt && !terminal.has_keyboard() && ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0) {

@@ -86,9 +86,12 @@ void Chat::say(const std::string& text) {
 void Chat::answer(jinja::List messages) {
   ChatRequest request = request_;
   request.messages = std::move(messages);
-  const Reply reply = speaker_.reply_to(encode_prompt(template_.render(request), tokenizer_));
-  if (reply.end == Reply::End::kCancelled && reply.generated_tokens == 0) return;
-  request.messages.push_back(chat_message("assistant", reply.text));
+  Prompt prompt = chat_prompt(template_.render(request), request.messages.size(), tokenizer_);
+  // Nothing can be edited here: the chat is only extended, answered again or cleared. Points can be large.
+  prompt.message_ends.erase(prompt.message_ends.begin() + opening_messages_, prompt.message_ends.end() - 1);
+  const std::optional<std::string> reply = speaker_.reply_to(std::move(prompt));
+  if (!reply) return;
+  request.messages.push_back(chat_message("assistant", *reply));
   request_ = std::move(request);
 }
 

@@ -8,14 +8,14 @@
 namespace khipu {
 namespace {
 
+constexpr std::chrono::milliseconds kInterruptDelay{20};
+
 std::string rate(int tokens, double seconds) {
   return tokens > 0 && seconds > 0 ? fmt::format(", {:.1f} t/s", tokens / seconds) : "";
 }
 
-std::string summary(const Reply& reply) {
-  const char* ending = reply.end == Reply::End::kCancelled    ? " | stopped"
-                       : reply.end == Reply::End::kTokenLimit ? " | cut at -n"
-                                                              : "";
+std::string summary(const ReplyCounts& reply, ReplyEnd end) {
+  const char* ending = end == ReplyEnd::kCancelled ? " | stopped" : end == ReplyEnd::kTokenLimit ? " | cut at -n" : "";
   return fmt::format("[prompt: {} tokens read, {} reused{} | reply: {} tokens{}{}]", reply.computed_tokens,
                      reply.reused_tokens, rate(reply.computed_tokens, reply.prompt_seconds), reply.generated_tokens,
                      rate(reply.generated_tokens - 1, reply.generation_seconds), ending);
@@ -23,23 +23,40 @@ std::string summary(const Reply& reply) {
 
 }  // namespace
 
-Speaker::Speaker(Generator& generator, Sampler& sampler, ReplyOptions options, const Terminal& terminal)
-    : generator_(generator), sampler_(sampler), options_(std::move(options)), terminal_(terminal) {
-  options_.cancelled = interrupt_pending;
-}
+Speaker::Speaker(Engine& engine, ReplyRequest request, const Terminal& terminal)
+    : engine_(engine), request_(std::move(request)), terminal_(terminal) {}
 
-Reply Speaker::reply_to(std::span<const Token> prompt, std::string_view opening) {
-  log_debug("prompt tokens: [{}]", fmt::join(prompt, ", "));
-  options_.on_text = [&](std::string_view text) {
+std::optional<std::string> Speaker::reply_to(Prompt prompt, std::string_view opening) {
+  log_debug("prompt tokens: [{}]", fmt::join(prompt.tokens, ", "));
+  request_.prompt = std::move(prompt);
+  const std::shared_ptr<Ticket> ticket = engine_.submit(request_);
+  std::string text;
+  const auto show = [&](std::string_view piece) {
     terminal_.write(std::exchange(opening, {}));
-    terminal_.write(text);
+    terminal_.write(piece);
   };
-  Reply reply = generator_.generate(prompt, sampler_, options_);
-  options_.on_text("\n");
+  ReplyEvent last;
+  while (last.kind != ReplyEvent::Kind::kEnd) {
+    if (interrupt_pending()) ticket->cancel();
+    std::optional<ReplyEvent> event = ticket->next(kInterruptDelay);
+    if (!event) continue;
+    last = std::move(*event);
+    for (const ReplyPart& part : last.parts) {
+      text += part.text;
+      show(part.text);
+    }
+  }
+  if (last.end == ReplyEnd::kFailed) throw Error(last.cause);
+  show("\n");
   interrupted_ = take_interrupt();
-  if (reply.end == Reply::End::kContextFull) log_warning("the reply was cut because the context is full: raise -c");
-  terminal_.note(summary(reply));
-  return reply;
+  if (last.end == ReplyEnd::kContextFull) {
+    const bool at_limit = last.counts.prompt_tokens + last.counts.generated_tokens >= engine_.context_length();
+    log_warning("the reply was cut because the {}",
+                at_limit ? "context is full: raise -c" : "memory is full: raise --memory");
+  }
+  terminal_.note(summary(last.counts, last.end));
+  if (last.end == ReplyEnd::kCancelled && last.counts.generated_tokens == 0) return std::nullopt;
+  return text;
 }
 
 }  // namespace khipu

@@ -2,25 +2,26 @@
 #pragma once
 
 #include "cli/terminal.h"
-#include "engine/generator.h"
+#include "engine/engine.h"
 
 namespace khipu {
 
-// What it is given must outlive it.
+// The engine and the terminal must outlive it.
 class Speaker {
  public:
-  Speaker(Generator& generator, Sampler& sampler, ReplyOptions options, const Terminal& terminal);
+  // Each reply is asked for as `request` is, with its own prompt.
+  Speaker(Engine& engine, ReplyRequest request, const Terminal& terminal);
 
-  // Ctrl-C ends the reply early. `opening` is shown before it, once the prompt has been accepted.
-  Reply reply_to(std::span<const Token> prompt, std::string_view opening = {});
+  // Ctrl-C ends the reply early: if that is before its first token, there is no text. `opening` is shown before the
+  // reply, once the prompt has been accepted.
+  std::optional<std::string> reply_to(Prompt prompt, std::string_view opening = {});
 
   // Whether Ctrl-C ended the last reply.
   bool interrupted() const { return interrupted_; }
 
  private:
-  Generator& generator_;
-  Sampler& sampler_;
-  ReplyOptions options_;
+  Engine& engine_;
+  ReplyRequest request_;
   const Terminal& terminal_;
   bool interrupted_ = false;
 };

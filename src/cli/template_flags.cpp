@@ -4,6 +4,8 @@
 #include "chat/prompt.h"
 #include "cli/text_file.h"
 #include "jinja/json.h"
+#include "models/model.h"
+#include "tokenizer/tokenizer.h"
 
 namespace khipu {
 
@@ -35,6 +37,17 @@ void add_template_flags(Flags& flags, TemplateChoice& choice) {
                      set_entry(choice.variables, Value::string("enable_thinking"),
                                Value::boolean(parse_as<bool>(text)));
                    });
+}
+
+TemplateSource template_for(const Model& model, const Tokenizer& tokenizer, TemplateSource replacement) {
+  // A model with an encoder was trained on single requests, not on chats.
+  if (replacement.name.empty() && model.network().encoder && !model.metadata().has("tokenizer.chat_template")) {
+    replacement = {
+        "the template for single requests",
+        "{% if messages[0].role == 'system' %}{{ messages[0].content }}\n\n{% endif %}{{ messages[-1].content }}"};
+    if (tokenizer.adds_eos()) replacement.text += "{{ eos_token }}";
+  }
+  return select_template(model.metadata(), tokenizer, std::move(replacement));
 }
 
 }  // namespace khipu

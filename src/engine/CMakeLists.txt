@@ -1,1 +1,1 @@
-khipu_floor(engine LEVEL 4 ON base formats tokenizer compute memory models chat grammar)
+khipu_floor(engine LEVEL 4 ON base formats tokenizer jinja compute memory models chat grammar)

@@ -17,7 +17,7 @@ constexpr size_t kMaxLogitsBytes = 64 * kMiB;
 constexpr int kMaxStepTokens = 65536;
 constexpr StepLimits kHeadLimits = {64, 64};
 // Each step after the first repacks this share of the weights, which slows it by about a third.
-constexpr double kRepackSharePerStep = 1.0 / 32;
+constexpr int kRepackShares = 32;
 
 ContextOptions resolved(const Network& network, ContextOptions options) {
   if (options.context_length < 1) fail("the context length must be positive, not {}", options.context_length);
@@ -32,7 +32,8 @@ ContextOptions resolved(const Network& network, ContextOptions options) {
 }
 
 StepLimits decoder_limits(const Plan& plan, const ContextOptions& options) {
-  const size_t outputs = kMaxLogitsBytes / (plan.output_width() * sizeof(float));
+  const size_t outputs =
+      options.step_outputs > 0 ? options.step_outputs : kMaxLogitsBytes / (plan.output_width() * sizeof(float));
   return {options.step_tokens, static_cast<int>(std::clamp<size_t>(outputs, 1, options.step_tokens))};
 }
 
@@ -58,7 +59,7 @@ Context::State::State(Network described, const ContextOptions& given)
 }
 
 StepResult Context::State::run(Runner& runner) {
-  if (options.repack && gave_output) runner.device->repack(kRepackSharePerStep);
+  if (options.repack && gave_output) runner.device->repack(1.0 / kRepackShares);
   gave_output |= !runner.builder.step().outputs.empty();
   return runner.device->run(runner.builder.step());
 }
@@ -83,11 +84,12 @@ ContextSize Context::measure(const Network& network, const ContextOptions& optio
   ContextSize size{.rows = sequence_bytes(network.memory, chosen.memory, chosen.context_length) +
                            source_pages * network.memory.tables[kSourceTable].page_bytes};
   const auto add = [&](const Plan& plan, StepLimits limits) {
-    size.scratch += cpu::scratch_bytes(plan, {limits, chosen.threads});
+    size.scratch += cpu::scratch_bytes(plan, {limits, chosen.threads, chosen.weights});
   };
   if (network.encoder) add(*network.encoder, encoder_limits(chosen));
   if (network.decoder) add(*network.decoder, decoder_limits(*network.decoder, chosen));
   if (network.head) add(*network.head, kHeadLimits);
+  size.repacked = cpu::repacked_bytes(*chosen.weights);
   return size;
 }
 
@@ -102,6 +104,17 @@ ContextSize Context::used() const {
 void Context::finish_repacking() {
   // The devices share their weights, so any one of them repacks all.
   if (state_->options.repack) (state_->decoder ? state_->decoder : state_->encoder)->device->repack(1);
+}
+
+bool Context::repack_some() {
+  if (!state_->options.repack || state_->repacked_shares > kRepackShares) return false;
+  ++state_->repacked_shares;
+  (state_->decoder ? state_->decoder : state_->encoder)->device->repack(1.0 / kRepackShares);
+  return true;
+}
+
+int Context::step_outputs() const {
+  return (state_->decoder ? state_->decoder : state_->encoder)->builder.limits().outputs;
 }
 
 const Network& Context::network() const { return state_->network; }

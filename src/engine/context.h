@@ -22,6 +22,7 @@ SharedWeights make_shared_weights();
 struct ContextOptions {
   int context_length = 0;  // the most tokens in one sequence; nothing is reserved for it
   int step_tokens = 512;   // the most tokens in one step; an encoder's input that is longer has a step to itself
+  int step_outputs = 0;    // the most rows of logits from one step; 0: as many as fit 64 MiB
   int threads = 0;         // 0: default_thread_count()
   bool repack = true;      // let the device copy weights into its own layout, when memory allows
   MemoryOptions memory;
@@ -35,8 +36,9 @@ struct DecodeOptions {
 
 // Bytes that a context needs beside its weights.
 struct ContextSize {
-  size_t rows = 0;     // pages and states; see Context::measure and Context::used
-  size_t scratch = 0;  // a full step
+  size_t rows = 0;      // pages and states; see Context::measure and Context::used
+  size_t scratch = 0;   // a full step
+  size_t repacked = 0;  // the weights that repacking would copy; only measure sets it
 };
 
 class Context {
@@ -70,10 +72,13 @@ class Context {
 
   // Repacking is otherwise spread over the first steps, so that the first token does not wait for it.
   void finish_repacking();
+  // Does one step's share of it. False if none was left.
+  bool repack_some();
 
   const Network& network() const;
   const ContextOptions& options() const;  // with `threads` and `context_length` resolved
   int vocabulary_size() const { return network().main().output_width(); }  // logits in a row
+  int step_outputs() const;
   Memory& memory();
 
  private:

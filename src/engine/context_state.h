@@ -28,6 +28,7 @@ struct Context::State {
   Memory memory;
   std::optional<Runner> encoder, decoder, head;
   bool gave_output = false;
+  int repacked_shares = 0;
 };
 
 }  // namespace khipu

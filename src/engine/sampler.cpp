@@ -17,8 +17,11 @@ double uniform(std::mt19937& random) {
 
 }  // namespace
 
+thread_local Candidates Sampler::candidates_;
+
 Sampler::Sampler(SamplingOptions options, const Tokenizer& tokenizer)
     : options_(std::move(options)),
+      tokenizer_(&tokenizer),
       vocabulary_size_(tokenizer.size()),
       dry_(options_, tokenizer),
       random_(options_.seed ? *options_.seed : std::random_device()()),
@@ -71,6 +74,8 @@ void Sampler::apply(SamplerStage stage, std::span<const Token> history) {
         exclude_top_choices(candidates_, options_.xtc_threshold);
       }
       return;
+    case SamplerStage::kInfill:
+      return keep_for_infill(candidates_, *tokenizer_);
     case SamplerStage::kTemperature:
       return apply_temperature(candidates_, dynamic_temperature(candidates_, options_.temperature,
                                                                 options_.dynatemp_range, options_.dynatemp_exponent));

@@ -4,6 +4,8 @@
 #include <cfloat>
 #include <cmath>
 
+#include "tokenizer/tokenizer.h"
+
 namespace khipu {
 namespace {
 
@@ -86,6 +88,38 @@ void exclude_top_choices(Candidates& candidates, float threshold) {
   candidates.sort();
   const size_t likely = count_at_least(candidates, threshold);
   if (likely > 1) candidates.list().erase(candidates.list().begin(), candidates.list().begin() + likely - 1);
+}
+
+void keep_for_infill(Candidates& candidates, const Tokenizer& tokenizer) {
+  constexpr double kLikely = 0.2;
+  constexpr size_t kMostCompared = 256;  // each is compared with each
+  candidates.keep_best(kMostCompared);
+  candidates.normalise();
+  std::vector<Candidate>& list = candidates.list();
+  const auto ends = [&](const Candidate& candidate) { return tokenizer.ends_generation(candidate.token); };
+  double ending = 0;
+  for (const Candidate& candidate : list) ending += ends(candidate) ? candidate.probability : 0;
+  if (3 * ending * static_cast<double>(list.size()) > 1 - ending) {
+    std::erase_if(list, std::not_fn(ends));
+    return;
+  }
+  for (Candidate& shorter : list) {
+    const std::string_view start = tokenizer.piece(shorter.token);
+    for (Candidate& longer : list) {
+      if (start.empty() || shorter.probability == 0) break;
+      if (&longer == &shorter || !tokenizer.piece(longer.token).starts_with(start)) continue;
+      const double sum = shorter.probability + longer.probability;
+      const bool longer_wins = longer.probability > shorter.probability;
+      shorter.probability = longer_wins ? 0 : sum;
+      longer.probability = longer_wins ? sum : 0;
+    }
+  }
+  const auto is_likely_text = [&](const Candidate& one) { return one.probability >= kLikely && !ends(one); };
+  if (std::ranges::any_of(list, is_likely_text)) {
+    std::erase_if(list, [&](const Candidate& candidate) { return !is_likely_text(candidate) && !ends(candidate); });
+  } else if (const std::optional<Token> end = tokenizer.eos()) {
+    list = {{*end, 0, 1}};
+  }
 }
 
 void apply_temperature(Candidates& candidates, float temperature) {

@@ -5,6 +5,8 @@
 
 namespace khipu {
 
+class Tokenizer;
+
 // Those within `sigmas` standard deviations of the best logit.
 void keep_top_n_sigma(Candidates& candidates, float sigmas);
 // Those whose surprise is nearest the entropy, until their probabilities pass `mass`.
@@ -15,6 +17,10 @@ void keep_top_p(Candidates& candidates, float mass);
 void keep_min_p(Candidates& candidates, float share);
 // XTC: of those whose probability reaches `threshold`, only the least likely stays.
 void exclude_top_choices(Candidates& candidates, float threshold);
+
+// For code completion, where no suggestion is better than a doubtful one. A likely end is taken. Otherwise tokens of
+// which one starts another count as the likelier, and if none is then likely, the text ends.
+void keep_for_infill(Candidates& candidates, const Tokenizer& tokenizer);
 
 void apply_temperature(Candidates& candidates, float temperature);
 // From `middle - range` for a certain choice to `middle + range` for a uniform one.

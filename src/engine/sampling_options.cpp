@@ -11,7 +11,7 @@
 namespace khipu {
 namespace {
 
-constexpr std::string_view kLetters = "edskypmxt";  // in the order of SamplerStage
+constexpr std::string_view kLetters = "edskypmxti";  // in the order of SamplerStage
 
 struct StageName {
   std::string_view name;  // without `_` and `-`
@@ -21,7 +21,7 @@ struct StageName {
 constexpr StageName kNames[] = {{"penalties", 'e'},   {"dry", 'd'},     {"topnsigma", 's'}, {"topk", 'k'},
                                 {"typp", 'y'},        {"typ", 'y'},     {"typical", 'y'},   {"typicalp", 'y'},
                                 {"topp", 'p'},        {"nucleus", 'p'}, {"minp", 'm'},      {"xtc", 'x'},
-                                {"temperature", 't'}, {"temp", 't'}};
+                                {"temperature", 't'}, {"temp", 't'},    {"infill", 'i'}};
 
 char stage_letter(std::string_view name) {
   std::string bare;
@@ -32,8 +32,8 @@ char stage_letter(std::string_view name) {
     if (known.name == bare) return known.letter;
   }
   fail(
-      "unknown sampler \"{:.40}\": the samplers are penalties, dry, top_n_sigma, top_k, typ_p, top_p, min_p, xtc and "
-      "temperature",
+      "unknown sampler \"{:.40}\": the samplers are penalties, dry, top_n_sigma, top_k, typ_p, top_p, min_p, xtc, "
+      "temperature and infill",
       name);
 }
 
@@ -58,6 +58,12 @@ std::vector<SamplerStage> parse_stage_letters(std::string_view letters) {
     stages.push_back(static_cast<SamplerStage>(index));
   }
   return stages;
+}
+
+std::string_view stage_name(SamplerStage stage) {
+  constexpr std::string_view kUsualNames[] = {"penalties", "dry",   "top_n_sigma", "top_k",       "typ_p",
+                                              "top_p",     "min_p", "xtc",         "temperature", "infill"};
+  return kUsualNames[static_cast<size_t>(stage)];
 }
 
 std::vector<SamplerStage> parse_stage_names(std::string_view names) {

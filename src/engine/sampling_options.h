@@ -13,11 +13,12 @@ namespace khipu {
 
 class Metadata;
 
-enum class SamplerStage { kPenalties, kDry, kTopNSigma, kTopK, kTypical, kTopP, kMinP, kXtc, kTemperature };
+enum class SamplerStage { kPenalties, kDry, kTopNSigma, kTopK, kTypical, kTopP, kMinP, kXtc, kTemperature, kInfill };
 
 // "top_k;temperature", and "kt".
 std::vector<SamplerStage> parse_stage_names(std::string_view names);
 std::vector<SamplerStage> parse_stage_letters(std::string_view letters);
+std::string_view stage_name(SamplerStage stage);
 
 struct LogitBias {
   Token token = 0;

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "jinja/budget.h"
 #include "jinja/printing.h"
 #include "jinja/strings.h"
@@ -135,9 +134,9 @@ Text to_json(const Value& value, const JsonStyle& style) {
   return out;
 }
 
-Value from_json(std::string_view text, Origin origin, std::string_view subject) {
+Value from_json(std::string_view text, Origin origin, std::string_view subject, const JsonLimits& limits) {
   spend(text.size());
-  return convert(parse_json(text, subject), origin);
+  return convert(parse_json(text, subject, limits), origin);
 }
 
 }  // namespace khipu::jinja

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/json.h"
 #include "jinja/value.h"
 
 namespace khipu::jinja {
@@ -20,6 +21,6 @@ struct JsonStyle {
 Text to_json(const Value& value, const JsonStyle& style = {});
 
 // Every string and key gets `origin`. `subject` names the text in an error.
-Value from_json(std::string_view text, Origin origin, std::string_view subject);
+Value from_json(std::string_view text, Origin origin, std::string_view subject, const JsonLimits& limits = {});
 
 }  // namespace khipu::jinja

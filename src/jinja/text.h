@@ -8,7 +8,10 @@
 
 namespace khipu::jinja {
 
-enum class Origin { kTemplate, kCaller };
+// The caller may number the parts of its text: see caller_part().
+enum class Origin : int { kTemplate = -2, kCaller = -1 };
+
+inline Origin caller_part(size_t number) { return static_cast<Origin>(number); }
 
 class Text {
  public:
@@ -17,6 +20,9 @@ class Text {
     size_t end = 0;
     bool operator==(const Range&) const = default;
   };
+  struct CallerRange : Range {
+    Origin origin = Origin::kCaller;
+  };
 
   Text() = default;
   explicit Text(std::string_view bytes, Origin origin = Origin::kTemplate) { append(bytes, origin); }
@@ -24,8 +30,8 @@ class Text {
   const std::string& bytes() const { return bytes_; }
   size_t size() const { return bytes_.size(); }
   bool empty() const { return bytes_.empty(); }
-  // In order, and never touching.
-  const std::vector<Range>& caller_ranges() const { return caller_ranges_; }
+  // In order. Two of one origin never touch.
+  const std::vector<CallerRange>& caller_ranges() const { return caller_ranges_; }
   Origin origin_at(size_t offset) const;
 
   void append(std::string_view bytes, Origin origin = Origin::kTemplate);
@@ -35,11 +41,11 @@ class Text {
   Text part(size_t begin, size_t end) const;
 
  private:
-  std::vector<Range>::const_iterator first_range_after(size_t offset) const;
-  void mark(Range range);
+  std::vector<CallerRange>::const_iterator first_range_after(size_t offset) const;
+  void mark(CallerRange range);
 
   std::string bytes_;
-  std::vector<Range> caller_ranges_;
+  std::vector<CallerRange> caller_ranges_;
 };
 
 }  // namespace khipu::jinja

@@ -22,7 +22,7 @@ struct MemoryOptions {
   int max_marks = 32;         // in one sequence
 };
 
-// For one thread. It must outlive its sequences.
+// It must outlive its sequences. Any thread may take pages.
 class Memory {
  public:
   Memory(MemoryLayout layout, std::unique_ptr<RowCodec> codec, const MemoryOptions& options = {});
@@ -39,6 +39,9 @@ class Memory {
   const MemoryOptions& options() const { return options_; }
   void set_byte_limit(size_t bytes) { options_.byte_limit = bytes; }
 
+  // What one of them adds to live_bytes().
+  size_t page_bytes(int table) const { return pools_[table].page_bytes(); }
+  size_t state_bytes() const { return layout_.state_bytes == 0 ? 0 : pools_.back().page_bytes(); }
   size_t live_bytes() const;
   // Over all pools; a state counts as a page.
   PagePool::Audit audit() const;

@@ -1,9 +1,11 @@
 // Reference-counted pages of one size. It knows nothing of what they hold.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "base/mapping.h"
@@ -13,7 +15,8 @@ namespace khipu {
 // The page returns to its pool when the last copy goes.
 using Page = std::shared_ptr<std::byte>;
 
-// Pages are cut from slabs, which are taken from the system when needed and given back when empty. For one thread.
+// Pages are cut from slabs, which are taken from the system when needed and given back when empty. A free page in a
+// slab takes no memory either, so the process holds what is live. Threads may share a pool.
 class PagePool {
  public:
   struct Audit {
@@ -45,7 +48,8 @@ class PagePool {
 
   size_t page_bytes_;
   size_t slab_pages_;
-  size_t live_pages_ = 0;
+  std::atomic<size_t> live_pages_ = 0;
+  mutable std::mutex mutex_;
   Slabs slabs_;  // those with a free page come first
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "base/bytes.h"
@@ -26,13 +27,40 @@ void make_own(Page& page, size_t bytes, const std::function<Page()>& take) {
 Sequence::Sequence(Memory& memory, std::shared_ptr<const Source> source)
     : memory_(&memory), source_(std::move(source)), pages_(memory.tables()) {}
 
+Sequence::Sequence(Memory& memory, std::span<const Token> tokens, Snapshot snapshot)
+    : memory_(&memory),
+      positions_(round_up(tokens.size(), kPageRows)),
+      pages_(std::move(snapshot.pages)),
+      state_(std::move(snapshot.state)) {
+  std::iota(positions_.begin(), positions_.end(), 0);
+  commit(tokens);
+}
+
 uint64_t Sequence::digest(int count) const {
   if (count > 0) return digests_[count - 1];
   return source_ ? source_->digest : 0;
 }
 
+bool Sequence::is_plain() const {
+  uint64_t plain = 0;
+  for (uint64_t row = 0; const Token token : tokens_)
+    plain = digest_words({static_cast<uint64_t>(token), row++}, plain);
+  return !source_ && digest(length()) == plain;
+}
+
 std::span<const Page> Sequence::pages(int table) const {
   return table == kSourceTable && source_ ? source_->pages : pages_[table];
+}
+
+size_t Sequence::bytes_to_extend(int count) const {
+  size_t bytes = state_.use_count() == 1 ? 0 : memory_->state_bytes();
+  for (int table = kFirstSequenceTable; table < memory_->tables(); ++table) {
+    for (int page = length() / kPageRows; page < divide_up(length() + count, kPageRows); ++page) {
+      const bool own = page < std::ssize(pages_[table]) && pages_[table][page].use_count() == 1;
+      if (!own) bytes += memory_->page_bytes(table);
+    }
+  }
+  return bytes;
 }
 
 void Sequence::reserve(std::span<const int> positions) {
@@ -94,7 +122,7 @@ int Sequence::first_live_page(int table) const { return first_needed_page(table,
 
 bool Sequence::holds_rows_for(int count) const {
   for (int table = kFirstSequenceTable; table < memory_->tables(); ++table) {
-    if (memory_->layout().tables[table].retention == Window{}) continue;
+    if (memory_->layout().tables[table].keeps_all()) continue;
     for (int page = first_needed_page(table, count); page < divide_up(count, kPageRows); ++page) {
       if (!pages_[table][page]) return false;
     }
@@ -184,7 +212,7 @@ size_t sequence_bytes(const MemoryLayout& layout, const MemoryOptions& options, 
   for (size_t index = kFirstSequenceTable; index < layout.tables.size(); ++index) {
     const Table& table = layout.tables[index];
     int64_t pages = divide_up<int64_t>(length, kPageRows);
-    if (table.retention != Window{} && !options.keep_windows) {
+    if (!table.keeps_all() && !options.keep_windows) {
       // Kept rows may start in the last row of a page; a chunk of whole pages starts in the first.
       const bool aligned = table.retention.kind == Window::Kind::kChunked && table.retention.size % kPageRows == 0;
       const int64_t rows = int64_t{table.retention.size} - 1 + kSlackRows + (aligned ? 0 : kPageRows - 1);

@@ -20,11 +20,19 @@ struct Source {
   std::vector<Page> pages;
 };
 
+// What a sequence holds beside its tokens.
+struct Snapshot {
+  std::vector<std::vector<Page>> pages;  // by table
+  Page state;
+};
+
 // A copy is a fork: it shares every page and the state, and whichever side next writes to one first takes its own copy.
 // Full pages are never written, so they are never copied. A call that throws changes nothing.
 class Sequence {
  public:
   explicit Sequence(Memory& memory, std::shared_ptr<const Source> source = nullptr);
+  // One that has read these tokens from position 0 on, and has not been edited.
+  Sequence(Memory& memory, std::span<const Token> tokens, Snapshot snapshot);
 
   int length() const { return static_cast<int>(tokens_.size()); }
   std::span<const Token> tokens() const { return tokens_; }
@@ -34,12 +42,17 @@ class Sequence {
   // Stands for everything that the first `count` rows were made from.
   uint64_t digest(int count) const;
 
+  // Whether its rows follow from its tokens alone: it has no source and no embeddings, and was never edited.
+  bool is_plain() const;
+
   Memory& memory() const { return *memory_; }
   const std::shared_ptr<const Source>& source() const { return source_; }
   // Row r is in page r / kPageRows. A page that has been released behind a window is null.
   std::span<const Page> pages(int table) const;
   const Page& state() const { return state_; }  // null in an empty sequence
 
+  // What reserving `count` more rows would take from the memory.
+  size_t bytes_to_extend(int count) const;
   // Makes the state and the next rows writable. The positions must not fall.
   void reserve(std::span<const int> positions);
   // Gives back the pages of a reservation that will not be written.

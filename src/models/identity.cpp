@@ -1,6 +1,7 @@
 #include "models/identity.h"
 
 #include <map>
+#include <set>
 
 #include "base/bytes.h"
 #include "memory/digest.h"
@@ -71,6 +72,19 @@ uint64_t settings_digest(const Model& model, const ModelOptions& options) {
 
 StateIdentity state_identity(const Model& model, const ModelOptions& options) {
   return {weights_digest(model.file()), settings_digest(model, options)};
+}
+
+std::vector<uint64_t> cache_identity(const Model& model, const ModelOptions& options) {
+  std::set<std::string> sampled_files;
+  for (const GgufTensor& tensor : model.file().tensors()) {
+    if (tensor.bytes.size() > kWholeTensorBytes) sampled_files.insert(tensor.source);
+  }
+  Digester times;
+  for (const std::string& file : sampled_files) {
+    add_numbers(times, std::filesystem::last_write_time(file).time_since_epoch().count());
+  }
+  const StateIdentity identity = state_identity(model, options);
+  return {identity.model, identity.settings, times.digest(), kArithmeticVersion};
 }
 
 }  // namespace khipu

@@ -9,4 +9,11 @@ namespace khipu {
 // `options` are those that the model was opened with. It reads at most 256 KiB of each tensor.
 StateIdentity state_identity(const Model& model, const ModelOptions& options);
 
+// Raise it with any change to the bits of a stored row or state, or to their places in a page. A test notices.
+inline constexpr uint64_t kArithmeticVersion = 1;
+
+// The same for the disk cache, which may miss but must never be wrong. So where the weights are only sampled, it has
+// their files' times as well.
+std::vector<uint64_t> cache_identity(const Model& model, const ModelOptions& options);
+
 }  // namespace khipu

@@ -13,6 +13,8 @@ class WeightStore;
 
 // Holds the repacked weights of all the devices that are given it.
 std::shared_ptr<WeightStore> make_weight_store();
+// What repacking them all would take.
+size_t repacked_bytes(WeightStore& weights);
 
 struct DeviceOptions {
   StepLimits limits;

@@ -125,13 +125,14 @@ StepResult Program::run(const Step& step) {
 
 std::shared_ptr<WeightStore> make_weight_store() { return std::make_shared<WeightStore>(); }
 
+size_t repacked_bytes(WeightStore& weights) { return weights.repacked_bytes(); }
+
 std::unique_ptr<Device> make_device(const Plan& plan, const DeviceOptions& options) {
   return std::make_unique<Program>(plan, options, Workers::Mode::kRun);
 }
 
 size_t scratch_bytes(const Plan& plan, const DeviceOptions& options) {
-  return Program(plan, {options.limits, options.threads, nullptr, options.kernels}, Workers::Mode::kOnlyCount)
-      .scratch_bytes();
+  return Program(plan, options, Workers::Mode::kOnlyCount).scratch_bytes();
 }
 
 }  // namespace khipu::cpu

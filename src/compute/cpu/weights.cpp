@@ -36,9 +36,19 @@ const Weights& WeightStore::add(const Matrix& matrix, Use use) {
   return *weights;
 }
 
-bool WeightStore::reserve_tiles() {
+size_t WeightStore::tile_bytes() const {
   size_t bytes = 0;
   for (const Weights& weights : all_) bytes += weights.multiplied ? tiled_bytes(weights.matrix) : 0;
+  return bytes;
+}
+
+size_t WeightStore::repacked_bytes() {
+  const std::lock_guard lock(mutex_);
+  return tile_bytes();
+}
+
+bool WeightStore::reserve_tiles() {
+  const size_t bytes = tile_bytes();
   // Unlike the file's pages, tiles cannot be dropped under pressure, so they must leave room for everything else.
   const uint64_t available = available_memory();
   try {

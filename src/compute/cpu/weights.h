@@ -34,8 +34,10 @@ class WeightStore {
   // Repacks about `share` of the bytes, if the kernels read tiles and the whole model fits in free memory. The file's
   // pages are released as it goes, so resident memory stays at the model's size.
   void repack(double share, Workers& workers);
+  size_t repacked_bytes();
 
  private:
+  size_t tile_bytes() const;
   bool reserve_tiles();
   void repack(Weights& weights, Workers& workers);
 

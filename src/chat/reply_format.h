@@ -1,0 +1,26 @@
+// How a model marks the parts of its replies.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "jinja/text.h"
+
+namespace khipu {
+
+// All empty for a model that only answers.
+struct ReplyFormat {
+  std::string reasoning_open;
+  std::string reasoning_close;  // with answer_open, if there is one
+  std::string answer_open;      // of a reply without reasoning
+
+  // Whether the template has ended the prompt by opening the reasoning.
+  bool is_open_after(const jinja::Text& prompt) const;
+  // Whether a control token with this spelling is part of a marker.
+  bool uses(std::string_view spelling) const;
+};
+
+// From the markers that a template spells.
+ReplyFormat recognise_reply_format(std::string_view template_text);
+
+}  // namespace khipu

@@ -1,0 +1,31 @@
+// The flags of `serve`.
+#pragma once
+
+#include "cli/constraint_flags.h"
+#include "cli/model_source.h"
+#include "cli/sampling_flags.h"
+#include "cli/template_flags.h"
+#include "server/guard.h"
+#include "server/http/listener.h"
+#include "server/service.h"
+
+namespace khipu {
+
+struct ServeOptions {
+  ModelSource source;
+  EngineOptions engine;
+  TemplateChoice chat_template;
+  SamplingFlags sampling;
+  ConstraintFlags constraint;
+  server::ListenerOptions listener;
+  server::GuardOptions guard;
+  std::string prefix;
+  server::ServiceOptions service;
+};
+
+void parse_serve_flags(Flags& flags, ServeOptions& options);
+
+// The rest of llama-server's flags. One that tunes its insides gets a notice, and one that asks for more is refused.
+void add_server_compatibility_flags(Flags& flags);
+
+}  // namespace khipu

@@ -1,0 +1,158 @@
+#include "base/log.h"
+#include "engine/engine_core.h"
+#include "models/identity.h"
+#include "tokenizer/tokenizer.h"
+
+namespace khipu {
+namespace {
+
+// After so long with no request, all that the disk lacks is written.
+constexpr std::chrono::seconds kIdleTime{60};
+
+ContextOptions planned_context(const Model& model, const EngineOptions& options) {
+  ContextOptions context = options.context;
+  context.context_length = model.context_length();
+  // An embedding may want every row of a step.
+  if (!options.embeds) context.step_outputs = options.max_running;
+  return context;
+}
+
+std::optional<DiskOptions> disk_options(const Model& model, const EngineOptions& options) {
+  if (options.disk_bytes == 0 || model.network().encoder) return std::nullopt;
+  return DiskOptions{options.disk_folder.empty() ? DiskFolder::default_path() : options.disk_folder,
+                     {.bytes = options.disk_bytes},
+                     cache_identity(model, options.model)};
+}
+
+}  // namespace
+
+PromptTooLong::PromptTooLong(size_t tokens, int limit)
+    : Error(fmt::format("the prompt ({} tokens) exceeds the available context size ({} tokens)", tokens, limit)),
+      prompt_tokens(tokens),
+      context_length(limit) {}
+
+void Engine::Core::Inbox::wake(std::function<void()> work) {
+  const std::lock_guard lock(mutex);
+  if (work) posted.push_back(std::move(work));
+  has_news = true;
+  woken.notify_one();
+}
+
+Engine::Core::Core(const Model& given_model, const Tokenizer& given_tokenizer, const EngineOptions& given)
+    : model(given_model),
+      tokenizer(given_tokenizer),
+      options(given),
+      plan(plan_memory(model, planned_context(model, options), options.memory)),
+      context(model.network(), plan.context),
+      cache(context.memory(), {plan.cache, disk_options(model, options), [box = inbox] { box->wake(); }}),
+      scheduler(cache,
+                [this](std::span<const Feed> feeds, const RowCallback& on_logits) { run_step(feeds, on_logits); },
+                {plan.context.step_tokens, std::min(options.max_running, context.step_outputs())}) {
+  if (options.embeds) embedder.emplace(context, model.readout(), options.pooling);
+}
+
+size_t Engine::Core::source_bytes(size_t tokens) const {
+  const std::vector<Table>& tables = model.network().memory.tables;
+  return divide_up<size_t>(tokens, kPageRows) * (tables[kStepTable].page_bytes + tables[kSourceTable].page_bytes);
+}
+
+void Engine::Core::check_fits(size_t tokens) const {
+  const int limit = context.options().context_length;
+  if (tokens > static_cast<size_t>(limit)) throw PromptTooLong(tokens, limit);
+  const size_t needed = source_bytes(tokens) + cache.footprint(model.network().encoder ? 1 : static_cast<int>(tokens));
+  if (needed <= cache.limit()) return;
+  throw OutOfMemory(fmt::format("the prompt ({} tokens) needs {} of memory, and the limit of {} leaves {} for prompts",
+                                tokens, format_bytes(needed), format_bytes(plan.limit), format_bytes(cache.limit())));
+}
+
+void Engine::Core::count(const std::function<void(EngineStats&)>& change) {
+  const std::lock_guard lock(stats_mutex);
+  change(stats);
+}
+
+void Engine::Core::run_step(std::span<const Feed> feeds, const RowCallback& on_logits) {
+  count([&](EngineStats& totals) {
+    ++totals.steps;
+    totals.sequences_in_steps += feeds.size();
+  });
+  context.decode(feeds, on_logits);
+}
+
+bool Engine::Core::take_news(std::chrono::milliseconds patience) {
+  std::unique_lock lock(inbox->mutex);
+  if (patience.count() > 0) inbox->woken.wait_for(lock, patience, [this] { return inbox->has_news; });
+  const bool had_news = std::exchange(inbox->has_news, false);
+  const auto posted = std::exchange(inbox->posted, {});
+  lock.unlock();
+  for (const auto& work : posted) work();
+  return had_news;
+}
+
+void Engine::Core::serve() {
+  for (bool worked = true; !stopping;) {
+    try {
+      const bool has_time = !worked && scheduler.idle() && context.repack_some();
+      if (!take_news(worked || has_time ? std::chrono::seconds(0) : kIdleTime) && !worked && !has_time) cache.flush();
+      worked = !stopping && scheduler.step();
+    } catch (const std::exception& failure) {
+      log_line(LogLevel::kError, fmt::format("all requests are given up: {}", failure.what()));
+      scheduler.end_all(Job::Ending::kFailed);
+    }
+    count([usage = cache.usage()](EngineStats& totals) {
+      totals.cache_bytes = usage.bytes;
+      totals.disk_bytes = usage.disk_bytes;
+      totals.disk_written_bytes = usage.disk_written_bytes;
+      totals.disk_read_tokens = usage.disk_read_tokens;
+    });
+  }
+  scheduler.end_all(Job::Ending::kCancelled);
+  while (cache.busy()) cache.tend(std::chrono::seconds(1));
+  cache.flush();
+  for (cache.tend(); cache.busy();) cache.tend(std::chrono::seconds(1));
+}
+
+Engine::Engine(const Model& model, const Tokenizer& tokenizer, const EngineOptions& options)
+    : core_(std::make_unique<Core>(model, tokenizer, options)) {
+  core_->thread = std::thread([core = core_.get()] { core->serve(); });
+}
+
+Engine::~Engine() {
+  core_->inbox->wake([core = core_.get()] { core->stopping = true; });
+  core_->thread.join();
+}
+
+std::shared_ptr<Ticket> Engine::submit(ReplyRequest request) {
+  Core& core = *core_;
+  if (!core.model.network().decoder) fail("this model is an encoder: it embeds text, and cannot continue it");
+  const std::vector<Token>& tokens = request.prompt.tokens;
+  if (tokens.empty()) fail("the prompt is empty");
+  const int vocabulary = std::min(core.tokenizer.size(), core.context.vocabulary_size());
+  for (const Token token : tokens) {
+    if (token < 0 || token >= vocabulary) fail("the prompt has token {}, and the vocabulary has {}", token, vocabulary);
+  }
+  core.check_fits(tokens.size());
+  core.count([](EngineStats& totals) {
+    if (totals.waiting >= kMaxWaiting) throw QueueFull(fmt::format("{} requests are waiting already", kMaxWaiting));
+    ++totals.waiting;
+  });
+  auto ticket = std::make_shared<Ticket>([inbox = core.inbox] { inbox->wake(); }, std::move(request.on_event));
+  core.inbox->wake([&core, job = make_reply_job(core, std::move(request), ticket)] { core.scheduler.add(job); });
+  return ticket;
+}
+
+bool Engine::embeds() const { return core_->embedder.has_value(); }
+
+const Embedder& Engine::embedder() const { return core_->embedder.value(); }
+
+EngineStats Engine::stats() const {
+  const std::lock_guard lock(core_->stats_mutex);
+  return core_->stats;
+}
+
+const MemoryPlan& Engine::memory_plan() const { return core_->plan; }
+
+int Engine::context_length() const { return core_->context.options().context_length; }
+
+int Engine::max_running() const { return core_->scheduler.max_running(); }
+
+}  // namespace khipu

@@ -1,0 +1,45 @@
+// One reply, from rows of logits to its text.
+#pragma once
+
+#include <deque>
+
+#include "engine/reply.h"
+#include "engine/reply_stream.h"
+
+namespace khipu {
+
+class Tokenizer;
+
+// The request and the tokenizer must outlive it.
+class ReplyWriter {
+ public:
+  // `starts_text`: the reply does not continue its prompt, so it has no space before its first word.
+  ReplyWriter(const ReplyRequest& request, const Tokenizer& tokenizer, bool starts_text);
+
+  // Sets the event's token, odds and parts. Gives the reason if the text ends there. `seconds` count from the first
+  // token. Throws if no token can be chosen.
+  std::optional<ReplyEnd> write(std::span<const float> logits, std::span<const Token> history, double seconds,
+                                ReplyEvent& event);
+  // Sets the parts that were held back, and the stop string.
+  void finish(ReplyEvent& event);
+
+ private:
+  Token choose(std::span<const float> logits, std::span<const Token> history);
+  bool is_unconstrained(Token token) const;
+  std::string text_of(Token token);
+  void show(std::vector<ReplyPart> parts, ReplyEvent& event);
+  bool cut_at_line(std::string& text, double seconds);
+
+  const ReplyRequest& request_;
+  const Tokenizer& tokenizer_;
+  bool starts_text_;
+  ReplyStream characters_{{}};
+  ReplyParser parser_;
+  ReplyStream answer_;
+  bool opened_ = false;  // a token has been let past the constraint
+  int reasoning_tokens_ = 0;
+  std::deque<Token> forced_;
+  int indentation_ = -1;  // of the present line so far; negative past its blanks, and in the first line
+};
+
+}  // namespace khipu

@@ -1,0 +1,17 @@
+// The fields that say how tokens are chosen.
+#pragma once
+
+#include "server/service.h"
+
+namespace khipu::server {
+
+SamplingOptions read_sampling(const Fields& body, const Service& service);
+
+// From `grammar`, `json_schema` or `response_format`, else the server's own. What is not enforced goes to `warnings`.
+std::optional<grammar::Constraint> read_constraint(const Fields& body, const Service& service,
+                                                   std::vector<std::string>& warnings);
+
+// llama-server's `generation_settings`.
+JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& reply);
+
+}  // namespace khipu::server
