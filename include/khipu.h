@@ -20,7 +20,7 @@
  *   after it that the reported length leaves out: its capacity must be at least the length plus 1.
  *
  * Handles
- *   Free each one once, in any order: a context or a sampler keeps what it needs of its model. Freeing NULL does
+ *   Free each one once, in any order: each keeps what it needs of the one that it was made from. Freeing NULL does
  *   nothing.
  *
  * Threads
@@ -56,7 +56,7 @@ enum {
   KHIPU_BAD_MODEL = 10, /* damaged or not supported; the message says which */
   KHIPU_BAD_STATE = 11, /* a saved state is damaged, or is for another model, other settings or another use */
   KHIPU_BAD_CHAT = 12,  /* the chat template is faulty, or rejects the messages */
-  KHIPU_BUSY = 13,      /* the handle is in another call */
+  KHIPU_BUSY = 13,      /* the handle is in another call, or an engine's queue is full */
   KHIPU_INTERNAL_ERROR = 14
 };
 
@@ -501,6 +501,100 @@ khipu_status khipu_sampler_sample(khipu_sampler* sampler, const float* logits, s
 
 /* Makes it as it was when created, with a new seed if that is KHIPU_RANDOM_SEED. */
 khipu_status khipu_sampler_reset(khipu_sampler* sampler);
+
+/* ---- Engines ----
+ *
+ * What `khipu serve` runs on: many requests at once, under one memory limit, with a cache of all that has been read.
+ * An engine has threads of its own, on which the log's callback may be called. Any number of threads may submit. */
+
+typedef struct khipu_engine khipu_engine;
+typedef struct khipu_reply khipu_reply;
+
+typedef struct khipu_engine_options {
+  size_t struct_size;
+  /* May be NULL. Its `max_sequences`, `max_marks`, `keep_windows` and `memory_limit` are not used. */
+  const khipu_context_options* context;
+  int32_t max_running;      /* requests at once, up to 1,024; the others wait. 0: 32 */
+  uint64_t memory_limit;    /* bytes, for all but mapped weights. 0: from the free memory */
+  uint64_t disk_bytes;      /* the most that the disk cache may hold. 0: there is none */
+  const char* cache_folder; /* in whose folder `prompts` it lies. NULL: the one that `khipu serve` uses */
+} khipu_engine_options;
+
+/* `options` may be NULL. */
+khipu_status khipu_engine_create(const khipu_model* model, const khipu_engine_options* options, khipu_engine** engine);
+/* Cancels the replies that are under way, and waits until the disk cache is written. */
+void khipu_engine_free(khipu_engine* engine);
+
+typedef struct khipu_request {
+  size_t struct_size;
+  const khipu_chat* chat;    /* either this, whose messages' ends become resume points, */
+  const khipu_token* tokens; /* or these */
+  size_t token_count;
+  const khipu_sampler_options* sampler; /* may be NULL */
+  int32_t max_tokens;                   /* in the reply. 0: no limit */
+  bool prompt_only;                     /* only read the prompt into the cache */
+  bool no_reuse;                        /* read it whole, whatever the cache has */
+  const char* const* stop_strings;
+  size_t stop_count;
+  const char* grammar;     /* GBNF that the answer must follow, or NULL */
+  const char* json_schema; /* or a schema that it must fit */
+  uint64_t owner;          /* texts are reused only among requests with the same number here */
+} khipu_request;
+
+/* Returns at once. KHIPU_CONTEXT_FULL or KHIPU_OUT_OF_MEMORY if the prompt cannot fit even alone, and KHIPU_BUSY if
+ * 2,048 requests are waiting. */
+khipu_status khipu_engine_submit(khipu_engine* engine, const khipu_request* request, khipu_reply** reply);
+
+/* Later versions may add kinds of event, of miss and of end. */
+typedef int32_t khipu_event_kind;
+enum { KHIPU_EVENT_NONE = 0, KHIPU_EVENT_PROGRESS = 1, KHIPU_EVENT_TOKEN = 2, KHIPU_EVENT_END = 3 };
+
+/* Why the prompt was not found whole; docs/cache.md explains each. */
+typedef int32_t khipu_miss;
+enum { KHIPU_MISS_NONE = 0, KHIPU_MISS_NEW = 1, KHIPU_MISS_CHANGED = 2, KHIPU_MISS_EVICTED = 3, KHIPU_MISS_GAP = 4 };
+
+typedef int32_t khipu_end;
+enum {
+  KHIPU_END_NOT_YET = 0,
+  KHIPU_END_TOKEN = 1, /* the model ended it */
+  KHIPU_END_STOP_STRING = 2,
+  KHIPU_END_LIMIT = 3,
+  KHIPU_END_NO_ROOM = 4, /* the context or the memory is full */
+  KHIPU_END_CANCELLED = 5
+};
+
+/* Its strings are never NULL, and last until the next call on the reply. */
+typedef struct khipu_event {
+  size_t struct_size;
+  khipu_event_kind kind;
+  khipu_token token; /* KHIPU_NO_TOKEN unless it is a KHIPU_EVENT_TOKEN */
+  /* What can be shown now, as whole characters. The end may bring some too. Only a chat's reasoning is told apart. */
+  const char* text;
+  size_t text_length;
+  const char* reasoning;
+  size_t reasoning_length;
+  /* So far. */
+  int32_t prompt_tokens;
+  int32_t reused_tokens;
+  int32_t computed_tokens;
+  int32_t generated_tokens;
+  khipu_miss miss;
+  int32_t changed_message; /* the first that differs, or -1 */
+  double prompt_seconds;
+  double generation_seconds;
+  khipu_end end;
+  const char* stop_string;
+} khipu_event;
+
+/* Waits for the next event: KHIPU_EVENT_NONE if there is none within `milliseconds`, which may be 0, or negative for
+ * no limit. Once the end has come, each call gives it again, without text. KHIPU_REFUSED if no token could be chosen.
+ * A reply whose events are not taken is paused. It takes one call at a time. */
+khipu_status khipu_reply_next(khipu_reply* reply, int32_t milliseconds, khipu_event* event);
+
+/* The reply ends within a step, and what has been read stays in the cache. It may overlap khipu_reply_next. */
+void khipu_reply_cancel(khipu_reply* reply);
+/* Cancels it too. */
+void khipu_reply_free(khipu_reply* reply);
 
 #ifdef __cplusplus
 }

@@ -141,7 +141,7 @@ def test_single_turn_and_files(run, tmp_path):
         (["-p", "x", "-n", 3], "xyxy"),
         (["-p", "x", "-n", 0], "x"),
         (["-p", "x", "-n", 3, "--no-display-prompt"], "yxy"),
-        (["-p", "x", "-c", 6], "xyxyxy"),
+        (["-p", "x", "-c", 6], "xyxyx"),
         (["-p", ":", "-r", "zz", "-r", " é"], ":Hi"),
         (["-p", ":", "-r", "é!?"], ":" + REPLY),
         (["-p", ":", "-n", 4], ":Hi \ufffd"),

@@ -1,4 +1,5 @@
-khipu_floor(api LEVEL 5 ON base formats tokenizer jinja compute memory models chat engine EXCLUDE "/version\\.cpp$")
+khipu_floor(api LEVEL 5 ON base formats tokenizer jinja compute memory models chat grammar engine
+  EXCLUDE "/version\\.cpp$")
 target_include_directories(khipu_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 # The API only grows, so the SONAME never changes.

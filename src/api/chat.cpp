@@ -35,17 +35,25 @@ ChatRequest read_request(const khipu_chat& chat) {
   return request;
 }
 
-jinja::Text render(const LoadedModel& model, const khipu_chat* given) {
-  const khipu_chat chat = read_struct(&required(given, "chat"), "chat");
-  const ChatRequest request = read_request(chat);
-  return blaming(KHIPU_BAD_CHAT, [&] {
-    if (chat.template_text == nullptr) return model.chat_template().render(request);
-    const TemplateSource replacement{"template_text", template_text(chat.template_text)};
-    return ChatTemplate(select_template(model.metadata(), model.tokenizer(), replacement)).render(request);
-  });
+jinja::Text render(const LoadedModel& model, const khipu_chat* chat) {
+  jinja::Text text;
+  with_chat(model, chat,
+            [&](const ChatTemplate& chosen, const ChatRequest& request) { text = chosen.render(request); });
+  return text;
 }
 
 }  // namespace
+
+void api::with_chat(const LoadedModel& model, const khipu_chat* given,
+                    const std::function<void(const ChatTemplate&, const ChatRequest&)>& use) {
+  const khipu_chat chat = read_struct(&required(given, "chat"), "chat");
+  const ChatRequest request = read_request(chat);
+  blaming(KHIPU_BAD_CHAT, [&] {
+    if (chat.template_text == nullptr) return use(model.chat_template(), request);
+    const TemplateSource replacement{"template_text", template_text(chat.template_text)};
+    use(ChatTemplate(select_template(model.metadata(), model.tokenizer(), replacement)), request);
+  });
+}
 
 khipu_status khipu_chat_text(const khipu_model* model, const khipu_chat* chat, char* text, size_t capacity,
                              size_t* length) {

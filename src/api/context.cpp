@@ -44,7 +44,9 @@ RopeOptions rope_options(const khipu_context_options& given) {
           .yarn_beta_slow = yarn_factor(given.yarn_beta_slow, "yarn_beta_slow")};
 }
 
-ContextSettings read_settings(const LoadedModel& source, const khipu_context_options* options) {
+}  // namespace
+
+ContextSettings api::read_settings(const LoadedModel& source, const khipu_context_options* options) {
   const khipu_context_options given = read_struct(options, "options");
   check_range(given.context_length, 0, kMaxPosition + 1, "context_length");
   check_range(given.max_sequences, 0, INT32_MAX, "max_sequences");
@@ -63,6 +65,8 @@ ContextSettings read_settings(const LoadedModel& source, const khipu_context_opt
           .context = std::move(context),
           .max_sequences = given.max_sequences};
 }
+
+namespace {
 
 // All that can be known of a context before it takes memory or threads. What fails here is the options' fault.
 struct Blueprint {

@@ -22,6 +22,8 @@ struct ContextSettings {
   int max_sequences = 0;
 };
 
+ContextSettings read_settings(const LoadedModel& source, const khipu_context_options* options);
+
 }  // namespace khipu::api
 
 // Members are in the order of their dependence: each may point into those above it.

@@ -13,7 +13,9 @@
 
 namespace khipu {
 class ChatTemplate;
-}
+struct ChatRequest;
+struct SamplingOptions;
+}  // namespace khipu
 
 namespace khipu::api {
 
@@ -47,6 +49,10 @@ class LoadedModel {
 };
 
 void check_tokens(std::span<const Token> tokens, const Tokenizer& tokenizer);
+SamplingOptions read_sampling(const LoadedModel& model, const khipu_sampler_options* chosen);
+// Reads the chat and chooses its template. What `use` throws is the chat's fault.
+void with_chat(const LoadedModel& model, const khipu_chat* given,
+               const std::function<void(const ChatTemplate&, const ChatRequest&)>& use);
 
 }  // namespace khipu::api
 

@@ -84,7 +84,9 @@ void add_biases(const Public& given, Inner& options) {
   }
 }
 
-Inner read_options(const LoadedModel& model, const Public* chosen) {
+}  // namespace
+
+Inner api::read_sampling(const LoadedModel& model, const Public* chosen) {
   Inner options = model_defaults(model);
   const Public given = read_struct(chosen, "options", numbers_of(options));
   for_numbers([&](const auto& number) {
@@ -101,8 +103,6 @@ Inner read_options(const LoadedModel& model, const Public* chosen) {
   return options;
 }
 
-}  // namespace
-
 khipu_status khipu_sampler_defaults(const khipu_model* model, khipu_sampler_options* options) {
   return guarded([&] { write_struct(numbers_of(model_defaults(loaded(model))), options, "options"); });
 }
@@ -112,7 +112,7 @@ khipu_status khipu_sampler_create(const khipu_model* model, const khipu_sampler_
   return guarded([&] {
     required(sampler, "sampler") = nullptr;
     const LoadedModel& source = loaded(model);
-    const Inner chosen = read_options(source, options);
+    const Inner chosen = read_sampling(source, options);
     *sampler = new khipu_sampler{model->loaded, chosen, Sampler(chosen, source.tokenizer())};
   });
 }

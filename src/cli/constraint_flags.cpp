@@ -1,30 +1,11 @@
 #include "cli/constraint_flags.h"
 
-#include "base/log.h"
 #include "cli/text_file.h"
-#include "formats/printable.h"
 #include "grammar/gbnf.h"
 #include "grammar/schema.h"
 #include "tokenizer/tokenizer.h"
 
 namespace khipu {
-namespace {
-
-constexpr size_t kMaxLoggedWarnings = 20;
-constexpr size_t kLongestWarning = 400;
-
-grammar::Grammar schema_grammar(const std::string& name, const std::string& text) {
-  auto [grammar, warnings] = grammar::compile_schema(text);
-  if (warnings.size() > kMaxLoggedWarnings) {
-    warnings[kMaxLoggedWarnings] =
-        fmt::format("{} more keywords are not enforced", warnings.size() - kMaxLoggedWarnings);
-    warnings.resize(kMaxLoggedWarnings + 1);
-  }
-  for (const std::string& warning : warnings) log_warning("{}: {}", name, printable(warning, kLongestWarning));
-  return grammar;
-}
-
-}  // namespace
 
 void ConstraintFlags::choose(Source source) {
   if (source_ && source_->is_schema != source.is_schema) fail("give a grammar or a schema, not both");
@@ -53,7 +34,7 @@ std::optional<grammar::Constraint> ConstraintFlags::compile(const Tokenizer& tok
   // As in llama.cpp, an empty grammar is none.
   if (!source_ || (!source_->is_schema && source_->text.empty())) return std::nullopt;
   const auto find_token = [&](std::string_view spelling) { return tokenizer.find(spelling); };
-  return grammar::Constraint(source_->is_schema ? schema_grammar(source_->name, source_->text)
+  return grammar::Constraint(source_->is_schema ? warn_of_gaps(grammar::compile_schema(source_->text), source_->name)
                                                 : grammar::parse_gbnf(source_->text, find_token),
                              tokenizer);
 } catch (const Error& error) {

@@ -77,6 +77,8 @@ class LineEditor : public LineReader {
     prompt_ = prompt;
     for (;;) {
       int count = 0;
+      // libedit would show the prompt first, and a Ctrl-D that came in between would be lost.
+      el_set(editor_.get(), EL_PREP_TERM, 1);
       std::fputs(kMarkPastes, stderr);
       const char* typed = el_gets(editor_.get(), &count);
       std::fputs(kStopMarkingPastes, stderr);

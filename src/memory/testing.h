@@ -48,11 +48,9 @@ inline PlainRow row_of(const Sequence& sequence, int table, int row) {
 
 inline Token state_of(const Sequence& sequence) { return load_unaligned<Token>(sequence.state().get()); }
 
-// Appends the tokens first, first + 1...
-inline void append(Sequence& sequence, int count, Token first) {
-  std::vector<Token> tokens(count);
+inline void append(Sequence& sequence, std::span<const Token> tokens) {
+  const int count = static_cast<int>(tokens.size());
   std::vector<int> positions(count);
-  std::iota(tokens.begin(), tokens.end(), first);
   std::iota(positions.begin(), positions.end(), sequence.next_position());
   sequence.reserve(positions);
   for (int index = 0; index < count; ++index) {
@@ -64,6 +62,13 @@ inline void append(Sequence& sequence, int count, Token first) {
     if (sequence.state()) store_unaligned(sequence.state().get(), state_of(sequence) + tokens[index]);
   }
   sequence.commit(tokens);
+}
+
+// Appends the tokens first, first + 1...
+inline void append(Sequence& sequence, int count, Token first) {
+  std::vector<Token> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  append(sequence, tokens);
 }
 
 inline void append(Sequence& sequence, int count) { append(sequence, count, sequence.length()); }

@@ -2,7 +2,7 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "engine/sampler.h"
-#include "formats/printable.h"
+#include "grammar/schema.h"
 #include "server/dialect.h"
 #include "server/errors.h"
 #include "server/sampling_fields.h"
@@ -57,7 +57,7 @@ class ReplyAnswer final : public Answer {
     if (count > 1 && tokens * kPromptTokenBytes > service_.engine.memory_plan().buffers / 2) {
       fail("{} prompts of {} tokens in all need more memory than one request may have", count, tokens);
     }
-    for (const std::string& warning : order.warnings) log_warning("request {}: {}", number_, printable(warning, 300));
+    grammar::log_schema_warnings(order.warnings, fmt::format("request {}", number_));
 
     const JsonText settings = describe_settings(order.sampling, order.reply);
     for (int index = 0; index < static_cast<int>(count); ++index) {

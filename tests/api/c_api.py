@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import json
 import os
 import re
 from types import SimpleNamespace
@@ -248,6 +249,39 @@ class Sampler(Handle):
         clone = Sampler.__new__(Sampler)
         clone.handle = result(ctypes.c_void_p, "sampler_clone", self)
         return clone
+
+
+class Engine(Handle):
+    def __init__(self, model, context=None, **options):
+        chosen = struct("engine_options", context=context_options(**context or {}), **options)
+        self.model, self.handle = model, result(ctypes.c_void_p, "engine_create", model, chosen)
+
+    def submit(self, prompt, **fields):
+        """`prompt` is tokens, or a chat's messages. The reply is greedy, and ends only at its limit."""
+        if isinstance(prompt[0], dict):
+            fields["chat"] = struct("chat", messages_json=json.dumps(prompt).encode())
+        else:
+            fields |= {"tokens": np.array(prompt, np.int32), "token_count": len(prompt)}
+        greedy = changed(reported("sampler_options", "sampler_defaults", self.model), temperature=0, ignore_eos=True)
+        reply = Reply()
+        reply.handle = result(ctypes.c_void_p, "engine_submit", self, struct("request", **{"sampler": greedy} | fields))
+        return reply
+
+
+class Reply(Handle):
+    def next(self, milliseconds=-1):
+        return reported("event", "reply_next", self, milliseconds)
+
+    def finish(self):
+        """The last event, with the `tokens` and the `answer` from here on."""
+        tokens, answer = [], b""
+        while True:
+            event = self.next()
+            tokens += [event.token] * (event.kind == C.EVENT_TOKEN)
+            answer += ctypes.string_at(event.text, event.text_length)
+            if event.kind == C.EVENT_END:
+                event.tokens, event.answer = tokens, answer.decode()
+                return event
 
 
 def some_tokens(count, seed=0):

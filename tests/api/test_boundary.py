@@ -10,6 +10,7 @@ import pytest
 from c_api import (
     C,
     Context,
+    Engine,
     Model,
     Sampler,
     assert_same,
@@ -68,6 +69,8 @@ def test_each_null_pointer_is_refused(name, tmp_path):
     state = (tmp_path / "state").read_bytes()
     by_type = {"model": model, "context": context, "sampler": Sampler(model), "batch": batch([5])}
     by_type |= {"chat": struct("chat", messages_json='[{"role": "user", "content": "a"}]')}
+    by_type["engine"] = Engine(model)
+    by_type |= {"reply": by_type["engine"].submit([5], max_tokens=1)}
     by_name = {"path": MODELS / "llama" / "model.gguf" if name == "model_load" else tmp_path / "state"}
     by_name |= {"key": "general.architecture", "role": "eos", "capacity": 9999, "count": 301, "divisor": 1}
 

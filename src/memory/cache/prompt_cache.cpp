@@ -87,7 +87,11 @@ void PromptCache::adopt(Owner owner, Sequence sequence) {
 Room PromptCache::make_room(const std::function<size_t()>& bytes) {
   for (size_t needed = bytes(); needed > 0 && usage().bytes + promised_ + needed > limit_; needed = bytes()) {
     Node* victim = tree_.victim();
-    if (victim == nullptr) return busy() ? Room::kSoon : Room::kNone;
+    if (victim == nullptr) {
+      // Forks may have cut the running texts into more nodes than their footprints count. That must not end them.
+      if (memory_.live_bytes() + promised_ + needed <= limit_) break;
+      return busy() ? Room::kSoon : Room::kNone;
+    }
     if (victim == being_written_.get()) return Room::kSoon;
     if (disk_ && deserves_writing(victim)) {
       if (due_.empty() || due_.front().node.lock().get() != victim) {
