@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 from mock_hub import MockHub
+from serving import Server
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 BINARY = Path(os.environ.get("KHIPU", ROOT / "build" / "khipu")).resolve()
 
 # Settings of whoever runs the tests that would change what the program does. KHIPU_ISA passes, to test a kernel set.
-SETTINGS = ("LLAMA_", "HF_", "HUGGING", "MODEL_ENDPOINT", "KHIPU_CACHE", "XDG_")
+SETTINGS = ("LLAMA_", "HF_", "HUGGING", "MODEL_ENDPOINT", "KHIPU_CACHE", "KHIPU_MEMORY", "KHIPU_ALLOW", "XDG_")
 
 
 class Khipu:
@@ -66,6 +67,25 @@ class Khipu:
 def khipu(tmp_path_factory):
     """The program, with a home folder and caches of this test's own."""
     return Khipu(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def serve(khipu):
+    """serve(*flags) starts a server. One that still runs at the end must stop cleanly, which the sanitizers check."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Server(khipu, arguments, **options))
+        return started[-1]
+
+    yield start
+    try:
+        for server in started:
+            if server.process.returncode is None:
+                server.stop()
+    finally:
+        for server in started:
+            server.kill()
 
 
 @pytest.fixture

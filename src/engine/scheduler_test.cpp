@@ -17,10 +17,10 @@ MemoryLayout layout_named(const std::string& name) {
   return layout;
 }
 
-// Pages outweigh the tree's nodes, as they do for a real model.
-MemoryLayout wide_layout() {
-  MemoryLayout layout = plain_layout({Window{}});
-  layout.tables.back().page_bytes = 64 * kKiB;
+// Pages and states that outweigh the tree's nodes, as a real model's do.
+MemoryLayout widened(MemoryLayout layout, size_t factor) {
+  for (Table& table : layout.tables) table.page_bytes *= factor;
+  layout.state_bytes *= factor;
   return layout;
 }
 
@@ -48,7 +48,8 @@ void audit(const Simulation& world) {
 TEST_P(EveryKind, RequestsWithCancelsUnderATightLimitAllEndRightly) {
   constexpr int kRequests = 25'000;
   constexpr int kLongestWait = 2000;  // steps; a request takes about 10, and there are 16 at a time
-  Simulation world(layout, {.bytes = 28 * kKiB},
+  const MemoryLayout wide = widened(layout, 16);
+  Simulation world(wide, {.bytes = 3 * sequence_bytes(wide, {}, 330)},
                    {.step_tokens = 96, .max_running = 8, .prompt_tokens_beside_streams = 64, .grid = 128});
   std::mt19937 random(5);
   std::vector<std::vector<Token>> texts(12, text(0, 1));
@@ -60,11 +61,11 @@ TEST_P(EveryKind, RequestsWithCancelsUnderATightLimitAllEndRightly) {
       if (prompt.size() > 200 || random() % 3 == 0) prompt.resize(random() % std::min<size_t>(prompt.size(), 200));
       const int boundary = static_cast<int>(prompt.size());
       prompt = text(static_cast<Token>(random() % 4), 1 + static_cast<int>(random() % 60), prompt);
-      const int reply = static_cast<int>(random() % 50 == 0 ? 70 : random() % 5);
+      const int reply = static_cast<int>(random() % 16 == 0 ? 70 : random() % 5);
       open.emplace_back(world.add(prompt, reply, {boundary}), step);
       open.back().first->owner = random() % 8 == 0 ? 1 : 0;
     }
-    if (random() % 16 == 0) open[random() % open.size()].first->is_cancelled = true;
+    if (random() % 12 == 0) open[random() % open.size()].first->is_cancelled = true;
     open[random() % open.size()].first->is_stalled = random() % 32 == 0;
     world.scheduler.step();
     ASSERT_NO_FATAL_FAILURE(audit(world)) << "step " << step;
@@ -82,7 +83,7 @@ TEST_P(EveryKind, RequestsWithCancelsUnderATightLimitAllEndRightly) {
     });
     ASSERT_FALSE(HasFailure()) << "step " << step;
   }
-  EXPECT_GT(std::min({pauses, reused, cancels}), 500);
+  for (const int count : {pauses, reused, cancels}) EXPECT_GT(count, 200);
 }
 
 TEST_P(EveryKind, AnOpeningThatRequestsShareIsReadOnce) {
@@ -148,7 +149,7 @@ TEST_P(EveryKind, OwnersShareNothing) {
 }
 
 TEST(Scheduler, RepliesThatOutgrowTheMemoryTogetherTakeTurns) {
-  Simulation world(wide_layout(), {.bytes = 768 * kKiB});
+  Simulation world(widened(plain_layout({Window{}}), 128), {.bytes = 768 * kKiB});
   std::vector<std::shared_ptr<PlainJob>> jobs;
   for (Token name = 0; name < 3; ++name) jobs.push_back(world.add(text(name, 10), 400));
   world.finish();
@@ -158,7 +159,7 @@ TEST(Scheduler, RepliesThatOutgrowTheMemoryTogetherTakeTurns) {
 }
 
 TEST(Scheduler, AReplyThatOutgrowsTheMemoryAloneEnds) {
-  Simulation world(wide_layout(), {.bytes = 768 * kKiB});
+  Simulation world(widened(plain_layout({Window{}}), 128), {.bytes = 768 * kKiB});
   const auto job = world.run(text(0, 10), 100'000);
   EXPECT_EQ(job->ending, Ending::kNoRoom);
   EXPECT_EQ(job->tokens.size(), 11 * kPageRows + 1);

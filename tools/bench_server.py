@@ -1,0 +1,77 @@
+"""What HTTP costs eight streams, and what the disk cache saves a long prompt.
+
+python tools/bench_server.py MODEL.gguf [streams] [resume]
+"""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from served import BINARY, Served
+
+STREAMS, DEPTH, REPLY, ROUNDS, LONG = 8, 32, 96, 5, 8192
+
+
+def some_tokens(count: int) -> list[int]:
+    return random.choices(range(1000, 9000), k=count)
+
+
+def stream(server: Served) -> list[float]:
+    """When each chunk came."""
+    body = {"prompt": some_tokens(DEPTH), "n_predict": REPLY + 1, "ignore_eos": True, "stream": True}
+    with server.open("/completion", body) as connection:
+        return [time.monotonic() for line in connection.getresponse() if line.startswith(b"data:")]
+
+
+def measure_streams(home: Path, model: str) -> None:
+    """From when all streams have their first token, with the default sampler. The two take turns."""
+    server, served, plain = Served(home, ["-m", model]), [], []
+    bench = f"bench -p 0 -n {REPLY} -d {DEPTH} --streams {STREAMS} -r 1 --no-limits -o json".split()
+    for _ in range(ROUNDS):
+        plain.append(json.loads(subprocess.check_output([BINARY, *bench, "-m", model]))[0]["avg_ts"])
+        with ThreadPoolExecutor(STREAMS) as pool:
+            times = list(pool.map(stream, [server] * STREAMS))
+        start, end = max(one[0] for one in times), max(one[-1] for one in times)
+        tokens = sum(REPLY + 1 - sum(moment <= start for moment in one) for one in times)
+        served.append(tokens / (end - start))
+    server.stop()
+    share = statistics.median(one / other for one, other in zip(served, plain, strict=True))
+    print(f"streams: {statistics.median(served):.0f} t/s served, {statistics.median(plain):.0f} in bench, {share:.0%}")
+
+
+def measure_resume(home: Path, model: str) -> None:
+    body, seconds = {"prompt": some_tokens(LONG), "n_predict": 1}, []
+    for _ in range(2):
+        server = Served(home, ["-m", model, "-c", str(2 * LONG)])
+        server.post("/completion", {"prompt": some_tokens(8), "n_predict": 40})  # the weights get repacked
+        start = time.monotonic()
+        reused = server.post("/completion", body)["timings"]["cache_n"]
+        seconds.append(time.monotonic() - start)
+        server.stop()
+        # So that the entries come from the disk, and not from the system's cache of it.
+        for path in home.glob("prompts/*"):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    read, resumed = seconds
+    print(f"resume: {read:.1f} s to read, {resumed:.2f} s to resume {reused} tokens, {read / resumed:.0f} times faster")
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        raise SystemExit(__doc__)
+    measures = {"streams": measure_streams, "resume": measure_resume}
+    for name in sys.argv[2:] or measures:
+        with tempfile.TemporaryDirectory() as home:
+            measures[name](Path(home), sys.argv[1])
+
+
+if __name__ == "__main__":
+    main()
