@@ -35,6 +35,7 @@ if(KHIPU_TESTS)
   enable_testing()
 endif()
 
+include(cmake/precompiled.cmake)
 include(cmake/floors.cmake)
 foreach(folder base formats hub tokenizer jinja compute memory models chat grammar engine api server cli)
   add_subdirectory(src/${folder})

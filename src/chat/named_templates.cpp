@@ -18,6 +18,10 @@ struct Format {
 constexpr Format kFormats[] = {
     {"chatglm4", "<|assistant|>\n", "<|@|>\n%", "<|@|>\n%", "<|@|>\n%", "[gMASK]<sop>"},
     {"chatml", "<|im_start|>assistant\n", "<|im_start|>@\n%<|im_end|>\n"},
+    {"command-r", "<|START_OF_TURN_TOKEN|><|CHATBOT_TOKEN|>",
+     "<|START_OF_TURN_TOKEN|><|USER_TOKEN|>&<|END_OF_TURN_TOKEN|>",
+     "<|START_OF_TURN_TOKEN|><|CHATBOT_TOKEN|>&<|END_OF_TURN_TOKEN|>",
+     "<|START_OF_TURN_TOKEN|><|SYSTEM_TOKEN|>&<|END_OF_TURN_TOKEN|>"},
     {"deepseek", "### Response:\n", "### Instruction:\n%\n", "### Response:\n%\n<|EOT|>\n", "%"},
     {"deepseek2", "Assistant:", "User: %\n\n", "Assistant: %<｜end▁of▁sentence｜>", "%\n\n"},
     {"deepseek3", "<｜Assistant｜>", "<｜User｜>%", "<｜Assistant｜>%<｜end▁of▁sentence｜>", "%\n\n"},

@@ -3,9 +3,9 @@ find_package(CLI11 REQUIRED)
 khipu_floor(cli LEVEL 6 ON base formats hub tokenizer jinja compute memory models chat grammar engine server
   EXCLUDE "/main\\.cpp$")
 target_link_libraries(khipu_cli PRIVATE CLI11::CLI11)
-# Optimising CLI11, the JSON library and tables of flags takes far longer than these files ever run.
-set_source_files_properties(flags.cpp bench_report.cpp serve_flags.cpp serve_compatibility.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
+# Optimising these takes far longer than they ever run.
+file(GLOB run_once CONFIGURE_DEPENDS *flags.cpp run*.cpp serve*.cpp bench_report.cpp cache.cpp inspect.cpp model*.cpp)
+set_source_files_properties(${run_once} PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(bench_report.cpp PROPERTIES COMPILE_DEFINITIONS KHIPU_VERSION="${PROJECT_VERSION}")
 if(KHIPU_LINE_EDITING)
   pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)

@@ -1,4 +1,5 @@
 khipu_floor(engine LEVEL 4 ON base formats tokenizer jinja compute memory models chat grammar)
+set_source_files_properties(engine_errands.cpp memory_plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 if(KHIPU_TESTS)
   # Its 100,000 requests take longer than optimising it does.

@@ -65,6 +65,8 @@ class EmbedErrand final : public Errand {
     };
     if (!promise_.attempt(embed) || outcome.cancelled) return false;
     core_.count([&](EngineStats& totals) {
+      ++totals.steps;
+      totals.sequences_in_steps += inputs.size();
       for (const EmbeddingInput& input : inputs) totals.computed_tokens += input.tokens.size();
       totals.prompt_seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     });

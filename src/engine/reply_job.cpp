@@ -129,7 +129,7 @@ class ReplyJob final : public Job {
     core_.count([count](EngineStats& totals) { totals.computed_tokens += count; });
     if (counts_.generated_tokens > 0) return;
     counts_.computed_tokens = std::max(counts_.computed_tokens, length - counts_.reused_tokens);
-    counts_.prompt_seconds = seconds_since(start_);
+    if (count > 0) counts_.prompt_seconds = seconds_since(start_);
     ticket_->push({ReplyEvent::Kind::kProgress, counts_});
   }
 

@@ -17,26 +17,31 @@ double uniform(std::mt19937& random) {
 
 }  // namespace
 
+std::map<Token, float> all_biases(const SamplingOptions& options, const Tokenizer& tokenizer) {
+  std::map<Token, float> biases;
+  for (const auto& [token, bias] : options.logit_bias) {
+    if (token < 0 || token >= tokenizer.size()) {
+      fail("a logit bias names token {}, and the vocabulary has {} tokens", token, tokenizer.size());
+    }
+    biases[token] += bias;
+  }
+  if (options.ignore_eos) {
+    for (const Token token : tokenizer.end_of_generation()) biases[token] = -INFINITY;
+  }
+  return biases;
+}
+
 thread_local Candidates Sampler::candidates_;
 
 Sampler::Sampler(SamplingOptions options, const Tokenizer& tokenizer)
     : options_(std::move(options)),
       tokenizer_(&tokenizer),
       vocabulary_size_(tokenizer.size()),
+      biases_(all_biases(options_, tokenizer)),
       dry_(options_, tokenizer),
       random_(options_.seed ? *options_.seed : std::random_device()()),
       xtc_random_(random_),
-      mirostat_bits_(2.0 * options_.mirostat_tau) {
-  for (const auto& [token, bias] : options_.logit_bias) {
-    if (token < 0 || token >= tokenizer.size()) {
-      fail("a logit bias names token {}, and the vocabulary has {} tokens", token, tokenizer.size());
-    }
-    biases_[token] += bias;
-  }
-  if (options_.ignore_eos) {
-    for (const Token token : tokenizer.end_of_generation()) biases_[token] = -INFINITY;
-  }
-}
+      mirostat_bits_(2.0 * options_.mirostat_tau) {}
 
 std::optional<Token> Sampler::sample(std::span<const float> logits, std::span<const Token> history) {
   // An output matrix may be padded with rows that are no tokens.

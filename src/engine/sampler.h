@@ -11,6 +11,9 @@
 
 namespace khipu {
 
+// Summed for each token, with the bans of `ignore_eos`. Throws if a token is outside the vocabulary.
+std::map<Token, float> all_biases(const SamplingOptions& options, const Tokenizer& tokenizer);
+
 // One seed gives llama.cpp's random numbers, so equal logits give its tokens.
 class Sampler {
  public:

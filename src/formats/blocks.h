@@ -41,5 +41,8 @@ bool can_quantize(TensorType type);
 
 // `values` must be whole blocks. Each block depends on its own values only. It does not allocate or throw.
 void quantize(TensorType type, std::span<const float> values, std::byte* blocks);
+// The same for keys and values. There Q8_0 uses all its 256 levels, as the smaller types do. The kernels for weights do
+// not take -128.
+void quantize_for_cache(TensorType type, std::span<const float> values, std::byte* blocks);
 
 }  // namespace khipu

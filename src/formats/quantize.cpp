@@ -207,4 +207,14 @@ void quantize(TensorType type, std::span<const float> values, std::byte* blocks)
   }
 }
 
+void quantize_for_cache(TensorType type, std::span<const float> values, std::byte* blocks) {
+  if (type != TensorType::kQ8_0) return quantize(type, values, blocks);
+  auto* block = reinterpret_cast<Bytes>(blocks);
+  for (size_t start = 0; start < values.size(); start += 32, block += traits(type).block_bytes) {
+    const Group<EvenLevels<8>, 32> group(&values[start]);
+    group.encode({store_half(block, group.widest_scale())}, block + 2);
+    for (int i = 0; i < 32; ++i) block[2 + i] ^= 0x80;  // codes count from -128
+  }
+}
+
 }  // namespace khipu

@@ -148,6 +148,9 @@ class Group {
     }
   }
 
+  // With no search: the one that puts the largest value on the level that reaches furthest.
+  float widest_scale() const { return (-low_ > high_ ? low_ : high_) / Levels::kLowest; }
+
   // Squared, with each value at its nearest level.
   float error(Line line) const {
     const float inverse = reciprocal(line.scale);

@@ -63,6 +63,9 @@ ChatRequest read_chat(const Fields& body, const Service& service) {
 
   const Value& last = request.messages.back();
   const bool is_open = has_role(last, "assistant") && !last.field("tool_calls").truthy() && request.messages.size() > 1;
+  if (body.any("continue_final_message").truthy() && body.flag("add_generation_prompt")) {
+    fail("`continue_final_message` and `add_generation_prompt` cannot both be true");
+  }
   const bool by_default = service.options.continue_assistant && request.add_generation_prompt;
   request.continue_last =
       is_open && (body.has("continue_final_message") ? body.any("continue_final_message").truthy() : by_default);

@@ -81,7 +81,7 @@ class NativeDialect final : public Dialect {
         .add("model", service_.name())
         .add("prompt",
              service_.tokenizer.detokenize(order_.prompts[choice.index / order_.copies].tokens, /*special=*/true))
-        .add("generation_settings", describe_settings(order_.sampling, order_.reply));
+        .add("generation_settings", describe_settings(order_.sampling, order_.reply, service_.tokenizer));
     add_report(object, counts);
     return fields_.empty() ? object : only_fields(object, fields_);
   }

@@ -1,8 +1,10 @@
 // OpenAI's chat completions and completions.
 #include <ctime>
 
+#include "base/log.h"
 #include "server/dialect.h"
 #include "server/routes.h"
+#include "tokenizer/tokenizer.h"
 
 namespace khipu::server {
 namespace {
@@ -15,6 +17,7 @@ class OpenAiDialect final : public Dialect {
       : Dialect(call, std::move(order)),
         is_chat_(is_chat),
         with_usage_(call.body.object("stream_options").flag("include_usage")),
+        verbose_(call.body.flag("verbose", logs(LogLevel::kDebug))),
         id_(random_id(is_chat ? "chatcmpl-" : "cmpl-")) {}
 
   JsonText whole(std::span<const Choice> choices) override {
@@ -30,6 +33,11 @@ class OpenAiDialect final : public Dialect {
     }
     JsonText object = envelope(all);
     add_usage(object, total(choices));
+    if (verbose_) {
+      const std::string prompt = service_.tokenizer.detokenize(order_.prompts[0].tokens, /*special=*/true);
+      object.add("__verbose",
+                 JsonText::object({{"prompt", prompt}, {"tokens", JsonText::array_of(choices[0].whole.tokens)}}));
+    }
     return object;
   }
 
@@ -101,7 +109,7 @@ class OpenAiDialect final : public Dialect {
     add_report(object, counts);
   }
 
-  bool is_chat_, with_usage_;
+  bool is_chat_, with_usage_, verbose_;
   std::string id_;
   int64_t created_ = std::time(nullptr);
 };

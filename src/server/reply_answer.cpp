@@ -59,7 +59,7 @@ class ReplyAnswer final : public Answer {
     }
     grammar::log_schema_warnings(order.warnings, fmt::format("request {}", number_));
 
-    const JsonText settings = describe_settings(order.sampling, order.reply);
+    const JsonText settings = describe_settings(order.sampling, order.reply, service_.tokenizer);
     for (int index = 0; index < static_cast<int>(count); ++index) {
       SamplingOptions sampling = order.sampling;
       if (sampling.seed) *sampling.seed += index % order.copies;
@@ -115,6 +115,7 @@ class ReplyAnswer final : public Answer {
       if (!event) return;
       const bool is_end = event->kind == ReplyEvent::Kind::kEnd;
       choice.counts = event->counts;
+      service_.slots.note_progress(choice.slot, choice.counts.generated_tokens);
       add_to(choice.whole, *event, !order.stream);
       if (order.stream) {
         add_to(line.unsent, *event, true);
@@ -148,7 +149,7 @@ class ReplyAnswer final : public Answer {
       if (!reply.empty()) text.insert(text.end(), reply.begin(), reply.end() - 1);
       service_.slots.set_text(choice.slot, owner_, std::move(text));
     }
-    service_.slots.give_back(choice.slot, counts.generated_tokens);
+    service_.slots.give_back(choice.slot);
 
     const Miss& miss = counts.miss;
     std::string cache = miss.kind == Miss::Kind::kNone ? "hit" : fmt::format("miss: {}", miss.name());

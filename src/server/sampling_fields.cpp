@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "engine/sampler.h"
 #include "grammar/gbnf.h"
 #include "grammar/schema.h"
 #include "jinja/json.h"
@@ -154,7 +155,7 @@ std::optional<grammar::Constraint> read_constraint(const Fields& body, const Ser
   }
 }
 
-JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& reply) {
+JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& reply, const Tokenizer& tokenizer) {
   JsonText settings = JsonText::object({{"seed", sampling.seed.value_or(UINT32_MAX)},
                                         {"max_tokens", reply.max_tokens},
                                         {"n_predict", reply.max_tokens},
@@ -167,7 +168,10 @@ JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& 
   for (const auto& number : kCounts) settings.add(number.name, sampling.*number.field);
   JsonText stages = JsonText::array();
   for (const SamplerStage stage : sampling.stages) stages.push(stage_name(stage));
-  return settings.add("samplers", stages);
+  JsonText biases = JsonText::array();
+  for (const auto& [token, bias] : all_biases(sampling, tokenizer))
+    biases.push(JsonText::object({{"token", token}, {"bias", bias}}));
+  return settings.add("samplers", stages).add("logit_bias", biases);
 }
 
 }  // namespace khipu::server

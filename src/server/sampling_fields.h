@@ -12,6 +12,6 @@ std::optional<grammar::Constraint> read_constraint(const Fields& body, const Ser
                                                    std::vector<std::string>& warnings);
 
 // llama-server's `generation_settings`.
-JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& reply);
+JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& reply, const Tokenizer& tokenizer);
 
 }  // namespace khipu::server

@@ -12,10 +12,15 @@ int Slots::take(int wanted, int64_t task, uint64_t owner, const JsonText& settin
   return static_cast<int>(slot - slots_.begin());
 }
 
-void Slots::give_back(int slot, int generated_tokens) {
+void Slots::note_progress(int slot, int generated_tokens) {
+  const std::lock_guard lock(mutex_);
+  slots_[slot].generated_tokens = generated_tokens;
+}
+
+void Slots::give_back(int slot) {
   const std::lock_guard lock(mutex_);
   --slots_[slot].requests;
-  slots_[slot].generated_tokens = generated_tokens;
+  slots_[slot].generated_tokens = 0;
 }
 
 std::vector<Token> Slots::text(int slot, uint64_t owner) const {

@@ -26,7 +26,8 @@ class Slots {
   int size() const { return static_cast<int>(slots_.size()); }
   // The one that is asked for, if `wanted` is not negative, and else the least busy.
   int take(int wanted, int64_t task, uint64_t owner, const JsonText& settings);
-  void give_back(int slot, int generated_tokens);
+  void note_progress(int slot, int generated_tokens);
+  void give_back(int slot);
 
   std::vector<Token> text(int slot, uint64_t owner) const;
   void set_text(int slot, uint64_t owner, std::vector<Token> text);

@@ -58,8 +58,9 @@ Output properties(Service& service, const HttpRequest& /*request*/, uint64_t /*o
   const MessageForm& form = service.chat_template.form();
   const auto spells = [&](std::string_view word) { return source.text.find(word) != std::string::npos; };
   const ServiceOptions& options = service.options;
-  const JsonText defaults = JsonText::object(
-      {{"n_ctx", service.engine.context_length()}, {"params", describe_settings(options.sampling, options.reply)}});
+  const JsonText defaults =
+      JsonText::object({{"n_ctx", service.engine.context_length()},
+                        {"params", describe_settings(options.sampling, options.reply, service.tokenizer)}});
   const JsonText abilities = JsonText::object({{"supports_system_role", form.system_role},
                                                {"supports_string_content", form.string_content},
                                                {"supports_typed_content", form.content_parts},

@@ -121,7 +121,7 @@ class AttentionTest : public testing::TestWithParam<Case> {
   static std::vector<float> as_stored(TensorType type, const float* row, size_t width) {
     std::vector<std::byte> bytes(row_bytes(type, width));
     std::vector<float> values(width);
-    quantize(type, {row, width}, bytes.data());
+    quantize_for_cache(type, {row, width}, bytes.data());
     dequantize(type, bytes.data(), values);
     return values;
   }

@@ -49,7 +49,7 @@ class CpuRowCodec final : public RowCodec {
       const int first = rotation.rope->first_channel;
       twins::kernels().rows.rotate(rotation.rope->pairing == Rope::Pairing::kAdjacent, angles.data(),
                                    static_cast<int>(angles.size() / 2), key.data() + first, turned.data() + first);
-      quantize(track.key_type, turned, bytes + offset);
+      quantize_for_cache(track.key_type, turned, bytes + offset);
     });
   }
 

@@ -143,7 +143,7 @@ void encode(TensorType type, const float* input, int count, std::byte* result) {
   if (type == TensorType::kF16) {
     for (; at + kLanes <= count; at += kLanes) store_f16(result + 2 * at, load<Floats>(input + at));
   }
-  if (at < count) quantize(type, {input + at, static_cast<size_t>(count - at)}, result + 2 * at);
+  if (at < count) quantize_for_cache(type, {input + at, static_cast<size_t>(count - at)}, result + 2 * at);
 }
 
 }  // namespace

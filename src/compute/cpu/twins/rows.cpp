@@ -92,7 +92,7 @@ void round_activations(const float* input, int count, int span, ActivationSlice*
 }
 
 void encode(TensorType type, const float* input, int count, std::byte* result) {
-  quantize(type, {input, static_cast<size_t>(count)}, result);
+  quantize_for_cache(type, {input, static_cast<size_t>(count)}, result);
 }
 
 }  // namespace
