@@ -47,7 +47,10 @@ uint64_t step_budget(const Value& variables, uint64_t messages) {
 }  // namespace
 
 ChatTemplate::ChatTemplate(TemplateSource source)
-    : source_(std::move(source)), template_(compile(source_)), reply_format_(recognise_reply_format(source_.text)) {
+    : source_(std::move(source)),
+      template_(compile(source_)),
+      reply_format_(recognise_reply_format(source_.text)),
+      call_format_(recognise_call_format(source_.text)) {
   const std::span<const std::string> warnings = template_.warnings();
   for (const std::string& warning : warnings.first(std::min(warnings.size(), kMaxLoggedWarnings))) {
     log_warning("{}: {}; a chat that reaches it will fail", source_.name, warning);

@@ -31,6 +31,7 @@ class ChatTemplate {
 
   const TemplateSource& source() const { return source_; }
   const MessageForm& form() const { return form_; }
+  const std::optional<CallFormat>& call_format() const { return call_format_; }
   const ReplyFormat& reply_format() const { return reply_format_; }
 
   // The result knows which of its bytes came from the messages. Throws jinja::Refusal if the template rejects them.
@@ -46,6 +47,7 @@ class ChatTemplate {
   jinja::Template template_;
   MessageForm form_;
   ReplyFormat reply_format_;
+  std::optional<CallFormat> call_format_;
   jinja::Value no_tools_ = jinja::Value::none();
 };
 

@@ -9,14 +9,16 @@ bool ReplyFormat::is_open_after(const jinja::Text& prompt) const {
 }
 
 bool ReplyFormat::uses(std::string_view spelling) const {
-  return reasoning_open.find(spelling) != std::string::npos || reasoning_close.find(spelling) != std::string::npos;
+  if (has_channels && spelling == "<|constrain|>") return true;
+  return (calls && calls->uses(spelling)) || reasoning_open.find(spelling) != std::string::npos ||
+         reasoning_close.find(spelling) != std::string::npos;
 }
 
 ReplyFormat recognise_reply_format(std::string_view template_text) {
   const auto spells = [&](std::string_view marker) { return template_text.find(marker) != std::string_view::npos; };
   if (spells("<|channel|>")) {
     const std::string answer = "<|channel|>final<|message|>";
-    return {"<|channel|>analysis<|message|>", "<|end|><|start|>assistant" + answer, answer};
+    return {"<|channel|>analysis<|message|>", "<|end|><|start|>assistant" + answer, answer, true};
   }
   for (const ReplyFormat& format : {ReplyFormat{"<|channel>thought", "<channel|>"},
                                     {"<seed:think>", "</seed:think>"},

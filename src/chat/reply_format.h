@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "jinja/text.h"
+#include "chat/call_format.h"
+#include "jinja/value.h"
 
 namespace khipu {
 
@@ -13,6 +14,11 @@ struct ReplyFormat {
   std::string reasoning_open;
   std::string reasoning_close;  // with answer_open, if there is one
   std::string answer_open;      // of a reply without reasoning
+  bool has_channels = false;    // a reply is several messages, each with a header that says what it is
+
+  // For one request. Without a format, calls are not looked for.
+  std::optional<CallFormat> calls;
+  jinja::Value tools;
 
   // Whether the template has ended the prompt by opening the reasoning.
   bool is_open_after(const jinja::Text& prompt) const;
@@ -20,7 +26,7 @@ struct ReplyFormat {
   bool uses(std::string_view spelling) const;
 };
 
-// From the markers that a template spells.
+// From the markers that a template spells. It leaves `calls` empty.
 ReplyFormat recognise_reply_format(std::string_view template_text);
 
 }  // namespace khipu

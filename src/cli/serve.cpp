@@ -45,6 +45,14 @@ void prepare_process() {
   mallopt(M_TRIM_THRESHOLD, kMiB);
 }
 
+// A service may have no home, and that is no reason not to serve.
+void choose_disk_folder(EngineOptions& options) try {
+  if (options.disk_bytes > 0) options.disk_folder = DiskFolder::default_path();
+} catch (const Error& error) {
+  log_warning("there is no disk cache: {}", error.what());
+  options.disk_bytes = 0;
+}
+
 void log_memory(const Model& model, const Engine& engine, const EngineOptions& options) {
   const MemoryPlan& plan = engine.memory_plan();
   log_info("{}: up to {} requests at once, of up to {} tokens each", model.description(), engine.max_running(),
@@ -56,7 +64,7 @@ void log_memory(const Model& model, const Engine& engine, const EngineOptions& o
   log_info(
       "prompts and replies are cached in {}, up to {}. --cache-disk 0 turns that off, and `khipu cache clear` empties "
       "it",
-      DiskFolder::default_path().string(), format_bytes(options.disk_bytes));
+      options.disk_folder.string(), format_bytes(options.disk_bytes));
 }
 
 }  // namespace
@@ -86,6 +94,7 @@ int serve_command(Flags& flags) {
   const Sampler checked(settings.sampling, tokenizer);
   if (auto constraint = options.constraint.compile(tokenizer)) settings.constraint.emplace(std::move(*constraint));
   settings.template_variables = options.chat_template.variables;
+  choose_disk_folder(options.engine);
   options.engine.embeds |= !model.network().decoder;
   options.engine.memory.in_use = std::max(private_memory(), bare) - bare;
   options.engine.memory.buffers = true;

@@ -24,8 +24,9 @@ struct ReplyOptions {
   std::vector<std::string> stop_strings;  // they apply to the answer
   ReplyFormat format;
   ReplyPhase phase = ReplyPhase::kOpening;
-  int reasoning_tokens = -1;  // after so many the reasoning is closed for the model; negative for no limit
-  bool reuse = true;          // otherwise the prompt is read whole
+  int reasoning_tokens = -1;   // after so many the reasoning is closed for the model; negative for no limit
+  std::string answer_opening;  // after any reasoning, the model is made to write this first
+  bool reuse = true;           // otherwise the prompt is read whole
 
   int odds = -1;  // rivals to report with each token; negative for no odds at all
   bool odds_after_sampling = false;
@@ -50,6 +51,7 @@ struct ReplyCounts {
   int reused_tokens = 0;          // of the prompt
   int computed_tokens = 0;        // of the prompt, so far
   int generated_tokens = 0;       // with the end token
+  int reasoning_tokens = 0;       // among those
   double prompt_seconds = 0;      // up to the first token, which the prompt's last step gives
   double generation_seconds = 0;  // for the other tokens
   Miss miss;

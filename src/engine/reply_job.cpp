@@ -85,6 +85,7 @@ class ReplyJob final : public Job {
     ReplyEvent event{ReplyEvent::Kind::kToken};
     end_ = writer_.write(logits, tokens, counts_.generation_seconds, event);
     if (counts_.generated_tokens++ > 0) counts_.generation_seconds = seconds_since(start_) - counts_.prompt_seconds;
+    counts_.reasoning_tokens = writer_.reasoning_tokens();
     tokens.push_back(event.token);
     if (!end_ && counts_.generated_tokens == request_.options.max_tokens) end_ = ReplyEnd::kTokenLimit;
     if (!end_ && std::ssize(tokens) >= core_.context.options().context_length) end_ = ReplyEnd::kContextFull;

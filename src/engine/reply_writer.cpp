@@ -13,52 +13,69 @@ ReplyWriter::ReplyWriter(const ReplyRequest& request, const Tokenizer& tokenizer
       tokenizer_(tokenizer),
       starts_text_(starts_text),
       parser_(request.options.format, request.options.phase),
-      answer_(request.options.stop_strings) {
+      answer_(request.options.stop_strings),
+      opening_(request.options.answer_opening) {
   if (request.constraint) request.constraint->restart();
 }
 
-// Reasoning is free, and so is the token that opens it.
-bool ReplyWriter::is_unconstrained(Token token) const {
-  if (!request_.constraint || parser_.phase() == ReplyPhase::kReasoning) return true;
-  if (parser_.phase() == ReplyPhase::kAnswer || tokenizer_.type(token) == TokenType::kNormal) {
-    return parser_.phase() == ReplyPhase::kOpening && opened_;
+// Also if it opens the reasoning.
+bool ReplyWriter::is_reasoning(Token token) const {
+  if (parser_.phase() != ReplyPhase::kOpening) return parser_.phase() == ReplyPhase::kReasoning;
+  // With channels, the opening is a header, and takes the place of reasoning.
+  if (parser_.format().has_channels && !opening_.empty()) return false;
+  return opened_ || (tokenizer_.type(token) != TokenType::kNormal &&
+                     parser_.format().reasoning_open.starts_with(tokenizer_.piece(token, /*special=*/true)));
+}
+
+// The first of the tokens that are still to be forced, after those of `text` have joined them.
+Token ReplyWriter::take_forced(std::string_view text) {
+  if (!text.empty()) std::ranges::copy(tokenizer_.encode(text, {.parse_special = true}), std::back_inserter(forced_));
+  if (forced_.empty()) fail("the vocabulary cannot spell \"{}\"", text);
+  const Token token = forced_.front();
+  forced_.pop_front();
+  return token;
+}
+
+// The model's own tokens stand for as long as they spell the opening.
+Token ReplyWriter::follow_opening(Token drawn) {
+  const std::string_view piece = tokenizer_.piece(drawn, /*special=*/true);
+  if (piece.empty() || !(opening_.starts_with(piece) || piece.starts_with(opening_))) {
+    return take_forced(std::exchange(opening_, {}));
   }
-  return opened_ || parser_.format().reasoning_open.starts_with(tokenizer_.piece(token, /*special=*/true));
+  opening_.remove_prefix(std::min(piece.size(), opening_.size()));
+  return drawn;
 }
 
 // As in llama.cpp, a token is drawn freely first. That is mostly allowed, and spares a pass over the vocabulary.
 Token ReplyWriter::choose(std::span<const float> logits, std::span<const Token> history) {
-  const int budget = request_.options.reasoning_tokens;
-  if (parser_.phase() == ReplyPhase::kReasoning && reasoning_tokens_++ == budget) {
-    const std::vector<Token> close = tokenizer_.encode(parser_.format().reasoning_close, {.parse_special = true});
-    forced_.assign(close.begin(), close.end());
+  if (parser_.phase() == ReplyPhase::kReasoning && reasoning_tokens_++ == request_.options.reasoning_tokens) {
+    return take_forced(parser_.format().reasoning_close);
   }
-  if (!forced_.empty()) {
-    const Token token = forced_.front();
-    forced_.pop_front();
-    return token;
-  }
+  if (!forced_.empty()) return take_forced({});
   std::optional<Token> token = request_.sampler->sample(logits, history);
-  if (token && is_unconstrained(*token)) {
+  if (token && is_reasoning(*token)) {
     opened_ = true;
     return *token;
   }
-  if (token && !request_.constraint->allows(*token)) {
+  if (token && !opening_.empty()) return follow_opening(*token);
+  grammar::Constraint* constraint = request_.constraint.get();
+  if (token && constraint != nullptr && !constraint->allows(*token)) {
     std::vector<float> masked(logits.begin(), logits.end());
-    request_.constraint->mask(masked);
+    constraint->mask(masked);
     token = request_.sampler->sample(masked, history);
   }
   if (!token)
     fail("no token can be chosen: the biases or the grammar ban them all, or the model's weights are damaged");
-  if (!tokenizer_.ends_generation(*token)) request_.constraint->accept(*token);
+  if (constraint != nullptr && !tokenizer_.ends_generation(*token)) constraint->accept(*token);
   return *token;
 }
 
 std::string ReplyWriter::text_of(Token token) {
   if (std::exchange(starts_text_, false)) return tokenizer_.detokenize({&token, 1});
   const std::string_view spelling = tokenizer_.piece(token, /*special=*/true);
-  const bool is_marker = parser_.phase() != ReplyPhase::kAnswer && parser_.format().uses(spelling);
-  return std::string(is_marker ? spelling : tokenizer_.piece(token));
+  const ReplyFormat& format = parser_.format();
+  const bool may_have_markers = parser_.phase() != ReplyPhase::kAnswer || format.has_channels || format.calls;
+  return std::string(may_have_markers && format.uses(spelling) ? spelling : tokenizer_.piece(token));
 }
 
 bool ReplyWriter::cut_at_line(std::string& text, double seconds) {

@@ -23,9 +23,13 @@ class ReplyWriter {
   // Sets the parts that were held back, and the stop string.
   void finish(ReplyEvent& event);
 
+  int reasoning_tokens() const { return reasoning_tokens_; }
+
  private:
   Token choose(std::span<const float> logits, std::span<const Token> history);
-  bool is_unconstrained(Token token) const;
+  Token take_forced(std::string_view text);
+  Token follow_opening(Token drawn);
+  bool is_reasoning(Token token) const;
   std::string text_of(Token token);
   void show(std::vector<ReplyPart> parts, ReplyEvent& event);
   bool cut_at_line(std::string& text, double seconds);
@@ -36,7 +40,8 @@ class ReplyWriter {
   ReplyStream characters_{{}};
   ReplyParser parser_;
   ReplyStream answer_;
-  bool opened_ = false;  // a token has been let past the constraint
+  bool opened_ = false;       // a token has begun the marker of reasoning
+  std::string_view opening_;  // what is left of the one that the answer must have
   int reasoning_tokens_ = 0;
   std::deque<Token> forced_;
   int indentation_ = -1;  // of the present line so far; negative past its blanks, and in the first line

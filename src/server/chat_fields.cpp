@@ -53,9 +53,15 @@ jinja::Dict read_variables(const Fields& body, jinja::Dict variables) {
 ChatRequest read_chat(const Fields& body, const Service& service) {
   body.require("messages");
   for (const Fields& message : body.objects("messages")) check_message(message);
-  for (const Fields& tool : body.objects("tools")) tool.object("function").text("name");
+  jinja::List functions;
+  for (const Fields& tool : body.objects("tools")) {
+    if (tool.text("type", "function") != "function") continue;
+    tool.object("function").require("name");
+    tool.object("function").text("name");
+    functions.push_back(tool.whole());
+  }
   ChatRequest request{.messages = body.list("messages"),
-                      .tools = body.any("tools"),
+                      .tools = Value(std::move(functions)),
                       .variables = read_variables(body, service.options.template_variables),
                       .add_generation_prompt = body.flag("add_generation_prompt", true)};
   if (request.messages.empty()) fail("`messages` is empty");

@@ -93,11 +93,11 @@ JsonText Dialect::describe_odds(std::span<const TokenOdds> odds) const {
   return steps;
 }
 
-std::string random_id(std::string_view prefix) {
+std::string random_id(std::string_view prefix, int length) {
   constexpr std::string_view kSigns = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
   thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 | std::random_device()());
   std::string id(prefix);
-  for (int index = 0; index < 32; ++index) id += kSigns[random() % kSigns.size()];
+  for (int index = 0; index < length; ++index) id += kSigns[random() % kSigns.size()];
   return id;
 }
 

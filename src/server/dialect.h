@@ -7,7 +7,7 @@ namespace khipu::server {
 
 // What a reply has gained.
 struct Progress {
-  std::vector<ReplyPart> parts;  // no two neighbours are of one kind
+  std::vector<ReplyPart> parts;  // no two neighbours are of one kind, but for calls
   std::vector<Token> tokens;
   std::vector<TokenOdds> odds;
 
@@ -22,6 +22,7 @@ struct Choice {
   Progress whole;  // so far; a stream does not keep the odds
   std::optional<ReplyEnd> end;
   std::string stop_string;
+  int calls = 0;
 
   bool is_cut() const { return end == ReplyEnd::kTokenLimit || end == ReplyEnd::kContextFull; }
 };
@@ -50,6 +51,8 @@ class Dialect {
   virtual void gained(const Choice& choice, const Progress& progress, Events& events) = 0;
   virtual void ended(const Choice& choice, Events& events) = 0;
   virtual void closed(std::span<const Choice> /*choices*/, Events& /*events*/) {}
+  // The name of the event that has an error.
+  virtual std::string_view error_event() const { return {}; }
 
  protected:
   // `timings`, `cache`, and what else there is to tell at the end.
@@ -67,7 +70,7 @@ class Dialect {
 // Submits the order, and answers as the replies come.
 std::unique_ptr<Answer> answer_in(std::unique_ptr<Dialect> dialect, const Call& call);
 
-// Such as "chatcmpl-" and 32 random letters and digits.
-std::string random_id(std::string_view prefix);
+// Such as "chatcmpl-" and random letters and digits.
+std::string random_id(std::string_view prefix, int length = 32);
 
 }  // namespace khipu::server

@@ -47,7 +47,7 @@ Output error_output(const std::exception& failure) {
   // Clients poll for these two.
   const LogLevel level = status == 404 || status == 503 ? LogLevel::kDebug : LogLevel::kInfo;
   log_line(level, fmt::format("refused with {}: {}", status, printable(failure.what(), kLongestLoggedError)));
-  return {JsonText::object({{"error", error}}).text(), status};
+  return {JsonText::object({{"error", error}, {"type", "error"}}).text(), status};
 }
 
 }  // namespace khipu::server

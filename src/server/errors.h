@@ -15,7 +15,7 @@ class HttpError : public Error {
   int status;
 };
 
-// {"error": {"code", "message", "type"}}.
+// {"error": {"code", "message", "type"}, "type": "error"}, which suits OpenAI's clients and Anthropic's.
 Output error_output(const std::exception& failure);
 
 inline Output json_output(const JsonText& json) { return {json.text()}; }

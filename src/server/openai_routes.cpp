@@ -11,6 +11,20 @@ namespace {
 
 using Kind = ReplyPart::Kind;
 
+// Calls come together, at the end of a reply.
+void add_calls(JsonText& message, const Progress& progress, bool with_indices) {
+  JsonText calls = JsonText::array();
+  int count = 0;
+  for (const ReplyPart& part : progress.parts) {
+    if (part.kind != Kind::kCall) continue;
+    const JsonText function = JsonText::object({{"name", part.name}, {"arguments", part.text}});
+    JsonText call = JsonText::object({{"id", part.id}, {"type", "function"}, {"function", function}});
+    calls.push(with_indices ? call.add("index", count) : call);
+    ++count;
+  }
+  if (count > 0) message.add("tool_calls", calls);
+}
+
 class OpenAiDialect final : public Dialect {
  public:
   OpenAiDialect(const Call& call, Order order, bool is_chat)
@@ -28,6 +42,7 @@ class OpenAiDialect final : public Dialect {
       if (const std::string reasoning = choice.whole.text(Kind::kReasoning); !reasoning.empty()) {
         message.add("reasoning_content", reasoning);
       }
+      add_calls(message, choice.whole, /*with_indices=*/false);
       all.push(entry(choice, choice.whole, finish_reason(choice))
                    .add(is_chat_ ? "message" : "text", is_chat_ ? message : answer));
     }
@@ -54,6 +69,7 @@ class OpenAiDialect final : public Dialect {
     for (const auto& [kind, name] : {std::pair(Kind::kReasoning, "reasoning_content"), {Kind::kAnswer, "content"}}) {
       if (const std::string text = progress.text(kind); !text.empty()) delta.add(name, text);
     }
+    add_calls(delta, progress, /*with_indices=*/true);
     JsonText object = chunk(choice, progress, delta, {});
     add_progress(object, choice.counts);
     events.add(object);
@@ -75,7 +91,9 @@ class OpenAiDialect final : public Dialect {
   }
 
  private:
-  static JsonText finish_reason(const Choice& choice) { return choice.is_cut() ? "length" : "stop"; }
+  static JsonText finish_reason(const Choice& choice) {
+    return choice.is_cut() ? "length" : choice.calls > 0 ? "tool_calls" : "stop";
+  }
 
   JsonText envelope(const JsonText& choices) const {
     return JsonText::object({{"id", id_},

@@ -1,5 +1,7 @@
 #include "server/order.h"
 
+#include <algorithm>
+
 #include "base/bytes.h"
 #include "server/chat_fields.h"
 #include "server/prompt_fields.h"
@@ -28,6 +30,44 @@ int read_odds(const Fields& body) {
   if (body.flag("logprobs")) return body.count("top_logprobs", kUsualOdds, 0, kMaxOdds);
   if (body.count("top_logprobs", 0) > 0) fail("`top_logprobs` needs `logprobs` to be true");
   return -1;
+}
+
+// Empty if the model may choose.
+std::string required_function(const Fields& body) {
+  if (!body.any("tool_choice").is(jinja::Kind::kDict)) return "";
+  const Fields function = body.object("tool_choice").object("function");
+  function.require("name");
+  const auto is_named = [&](const Fields& tool) {
+    return tool.object("function").text("name") == function.text("name");
+  };
+  if (std::ranges::none_of(body.objects("tools"), is_named)) function.refuse("name", "the name of one of the tools");
+  return function.text("name");
+}
+
+void read_tool_use(const Fields& body, const ChatTemplate& chat_template, Order& order) {
+  const std::string name = required_function(body);
+  const std::string choice = name.empty() ? body.text("tool_choice", "auto") : "required";
+  if (choice != "auto" && choice != "none" && choice != "required")
+    body.refuse("tool_choice", "auto, none, required or an object");
+  order.parallel_calls = body.flag("parallel_tool_calls", true);
+  for (const Fields& tool : body.objects("tools")) {
+    if (const std::string type = tool.text("type", "function"); type != "function") {
+      order.warnings.push_back(
+          fmt::format("`{}` is {:.40}, and only functions are offered to the model", tool.path_to("type"), type));
+    }
+  }
+  if (!body.any("tools").truthy() || choice == "none") return;
+  const std::optional<CallFormat>& format = chat_template.call_format();
+  if (!format) {
+    order.warnings.emplace_back("`tools`: the chat template has no known format for calls, so any come back as text");
+    return;
+  }
+  ReplyOptions& reply = order.reply;
+  reply.format.calls = format;
+  reply.format.tools = body.any("tools");
+  if (choice != "required") return;
+  order.constraint.reset();
+  reply.answer_opening = (reply.format.has_channels ? "<|channel|>commentary " : "") + format->opening(name);
 }
 
 }  // namespace
@@ -81,10 +121,14 @@ Order read_chat_order(const Fields& body, const Service& service) {
   order.dropped_messages = chat.dropped_messages;
   order.dropped_tokens = chat.dropped_tokens;
 
-  if (body.text("reasoning_format", service.options.parse_reasoning ? "auto" : "none") != "none") {
-    reply.format = service.chat_template.reply_format();
+  const ReplyFormat& format = service.chat_template.reply_format();
+  // Channels carry the calls too.
+  if (body.text("reasoning_format", service.options.parse_reasoning ? "auto" : "none") != "none" ||
+      (format.has_channels && body.any("tools").truthy())) {
+    reply.format = format;
     reply.phase = chat.phase;
   }
+  read_tool_use(body, service.chat_template, order);
   reply.reasoning_tokens =
       body.count("thinking_budget_tokens", body.count("reasoning_budget_tokens", reply.reasoning_tokens));
   return order;

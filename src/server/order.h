@@ -11,6 +11,7 @@ struct Order {
   ReplyOptions reply;
   SamplingOptions sampling;
   std::optional<grammar::Constraint> constraint;
+  bool parallel_calls = true;  // otherwise only the first is passed on
   int slot = -1;
 
   bool stream = false;

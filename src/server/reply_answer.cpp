@@ -1,4 +1,6 @@
 // Carries a request's replies from the engine to its dialect.
+#include <set>
+
 #include "base/bytes.h"
 #include "base/log.h"
 #include "engine/sampler.h"
@@ -19,7 +21,7 @@ constexpr size_t kOddsBytes = 400;
 
 void add_to(Progress& progress, const ReplyEvent& event, bool with_odds) {
   for (const ReplyPart& part : event.parts) {
-    if (progress.parts.empty() || progress.parts.back().kind != part.kind) {
+    if (progress.parts.empty() || progress.parts.back().kind != part.kind || part.kind == ReplyPart::Kind::kCall) {
       progress.parts.push_back(part);
     } else {
       progress.parts.back().text += part.text;
@@ -27,6 +29,22 @@ void add_to(Progress& progress, const ReplyEvent& event, bool with_odds) {
   }
   if (event.kind == ReplyEvent::Kind::kToken) progress.tokens.push_back(event.token);
   if (event.odds && with_odds) progress.odds.push_back(*event.odds);
+}
+
+// A model's own id is kept, so that the call is sent back as it was written. Mistral's templates insist on 9
+// characters.
+void name_calls(std::vector<ReplyPart>& parts, Choice& choice, bool parallel) {
+  std::set<std::string> taken;
+  std::vector<ReplyPart> kept;
+  for (ReplyPart& part : parts) {
+    if (part.kind == ReplyPart::Kind::kCall) {
+      if (choice.calls > 0 && !parallel) continue;
+      ++choice.calls;
+      if (part.id.empty() || !taken.insert(part.id).second) part.id = random_id("", 9);
+    }
+    kept.push_back(std::move(part));
+  }
+  parts = std::move(kept);
 }
 
 std::string ending_words(const Choice& choice) {
@@ -84,7 +102,7 @@ class ReplyAnswer final : public Answer {
     } catch (const Error& failure) {
       const Output error = error_output(failure);
       if (!opened_) return error;
-      events.add(JsonText::verbatim(error.body));
+      events.add(JsonText::verbatim(error.body), dialect_->error_event());
       return Output{std::move(events.bytes)};
     }
     if (!stream) return unfinished_ == 0 ? std::optional(json_output(dialect_->whole(choices_))) : std::nullopt;
@@ -111,10 +129,11 @@ class ReplyAnswer final : public Answer {
   void drain(Choice& choice, Line& line, Events& events) {
     const Order& order = dialect_->order();
     while (!choice.end && events.bytes.size() < kPieceBytes) {
-      const std::optional<ReplyEvent> event = line.ticket->next();
+      std::optional<ReplyEvent> event = line.ticket->next();
       if (!event) return;
       const bool is_end = event->kind == ReplyEvent::Kind::kEnd;
       choice.counts = event->counts;
+      if (is_end) name_calls(event->parts, choice, order.parallel_calls);
       service_.slots.note_progress(choice.slot, choice.counts.generated_tokens);
       add_to(choice.whole, *event, !order.stream);
       if (order.stream) {

@@ -12,6 +12,10 @@ using Route = std::unique_ptr<Answer>(const Call& call);
 Route complete, infill;
 // openai_routes.cpp
 Route complete_chat, complete_text;
+// responses_routes.cpp
+Route create_response;
+// anthropic_routes.cpp
+Route create_message, count_message_tokens;
 // text_routes.cpp
 Route tokenize, detokenize, apply_template, count_chat_tokens;
 // embedding_routes.cpp

@@ -61,11 +61,12 @@ Output properties(Service& service, const HttpRequest& /*request*/, uint64_t /*o
   const JsonText defaults =
       JsonText::object({{"n_ctx", service.engine.context_length()},
                         {"params", describe_settings(options.sampling, options.reply, service.tokenizer)}});
-  const JsonText abilities = JsonText::object({{"supports_system_role", form.system_role},
-                                               {"supports_string_content", form.string_content},
-                                               {"supports_typed_content", form.content_parts},
-                                               {"supports_tools", spells("tools")},
-                                               {"supports_tool_calls", spells("tool_calls")}});
+  const JsonText abilities =
+      JsonText::object({{"supports_system_role", form.system_role},
+                        {"supports_string_content", form.string_content},
+                        {"supports_typed_content", form.content_parts},
+                        {"supports_tools", spells("tools")},
+                        {"supports_tool_calls", service.chat_template.call_format().has_value()}});
   return json_output(JsonText::object({{"default_generation_settings", defaults},
                                        {"total_slots", service.slots.size()},
                                        {"model_path", service.model.file().source()},
