@@ -21,6 +21,7 @@ def reciter(path, text, template=CHATML, control=(), markers=(), end="<|im_end|>
     kinds |= dict.fromkeys(["<s>", "<|im_start|>", end, *control], gguf.TokenType.CONTROL)
     kinds |= dict.fromkeys(markers, gguf.TokenType.USER_DEFINED)
     special = sorted(list(kinds)[256:], key=len, reverse=True)
+    kinds["▁"] = gguf.TokenType.NORMAL  # a space, as it is read
     steps = []
     for piece in re.split(f"({'|'.join(map(re.escape, special))})", text):
         steps += [piece] if piece in special else [f"<0x{byte:02X}>" for byte in piece.encode()]
