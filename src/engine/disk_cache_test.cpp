@@ -122,9 +122,10 @@ TEST_F(DiskCache, WhatIsEvictedFromMemoryComesBackFromTheDisk) {
     std::mt19937 random(3);
     std::vector<std::vector<Token>> chats(12);
     for (int round = 0; round < 8; ++round) {
-      std::vector<std::shared_ptr<PlainJob>> jobs;
-      for (Token name = 0; name < 12; ++name)
-        jobs.push_back(world->add(text(name, 1 + static_cast<int>(random() % 50), chats[name]), 4));
+      std::vector<std::shared_ptr<PlainJob>> jobs(chats.size());
+      for (Token name = 0; name < 12; ++name) {
+        jobs[name] = world->add(text(name, 1 + static_cast<int>(random() % 50), chats[name]), 4);
+      }
       world->finish();
       for (Token name = 0; name < 12; ++name) {
         ASSERT_FALSE(jobs[name]->wrong);

@@ -150,8 +150,8 @@ TEST_P(EveryKind, OwnersShareNothing) {
 
 TEST(Scheduler, RepliesThatOutgrowTheMemoryTogetherTakeTurns) {
   Simulation world(widened(plain_layout({Window{}}), 128), {.bytes = 768 * kKiB});
-  std::vector<std::shared_ptr<PlainJob>> jobs;
-  for (Token name = 0; name < 3; ++name) jobs.push_back(world.add(text(name, 10), 400));
+  std::vector<std::shared_ptr<PlainJob>> jobs(3);
+  for (Token name = 0; name < 3; ++name) jobs[name] = world.add(text(name, 10), 400);
   world.finish();
   for (const auto& job : jobs) EXPECT_TRUE(job->tokens.size() == 410 && !job->wrong);
   EXPECT_EQ(jobs[0]->pauses, 0);

@@ -74,7 +74,7 @@ struct Simulation {
         scheduler(cache, plain_step, options) {}
 
   std::shared_ptr<PlainJob> add(std::vector<Token> prompt, int reply_tokens, std::vector<int> boundaries = {}) {
-    const auto job = std::make_shared<PlainJob>(memory.layout(), std::move(prompt), reply_tokens);
+    auto job = std::make_shared<PlainJob>(memory.layout(), std::move(prompt), reply_tokens);
     job->boundaries = std::move(boundaries);
     scheduler.add(job);
     return job;

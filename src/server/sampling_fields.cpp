@@ -94,14 +94,13 @@ std::vector<SamplerStage> read_stages(const Fields& body) try {
 Value requested_schema(const Fields& body) {
   const Fields format = body.object("response_format");
   const std::string type = format.text("type", "text");
-  const Value any_object = from_json(R"({"type": "object"})", jinja::Origin::kTemplate, "");
   if (type == "text") return body.any("json_schema");
   if (type != "json_object" && type != "json_schema") format.refuse("type", "text, json_object or json_schema");
   for (const Value& schema :
        {format.object("json_schema").any("schema"), format.any("schema"), body.any("json_schema")}) {
     if (!schema.is_absent()) return schema;
   }
-  return any_object;
+  return from_json(R"({"type": "object"})", jinja::Origin::kTemplate, "");
 }
 
 }  // namespace

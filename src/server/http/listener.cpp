@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/log.h"
 
 namespace khipu::server {
 namespace {
@@ -343,7 +344,13 @@ Listener::Listener(const ListenerOptions& options, Handler& handler)
   }
 }
 
-Listener::~Listener() { stop(); }
+Listener::~Listener() {
+  try {
+    stop();
+  } catch (const std::exception& failure) {
+    log_line(LogLevel::kError, failure.what());
+  }
+}
 
 void Listener::stop() {
   State& state = *state_;
