@@ -17,7 +17,7 @@ def compile_command(folder):
     """As the build compiles the folder's first source file, without the input and output."""
     commands = json.loads((BINARY.parent / "compile_commands.json").read_text())
     words = shlex.split(next(entry["command"] for entry in commands if f"/khipu_{folder}.dir/" in entry["command"]))
-    return words[: words.index("-o")]
+    return [*words[: words.index("-o")], "-DKHIPU_LINT"]  # without the headers that are precompiled
 
 
 def finds_header(command, folder):
