@@ -16,6 +16,7 @@ def reciter(path, text, template=CHATML, control=(), markers=(), end="<|im_end|>
     """`control` tokens are hidden in decoded text, and `markers` are shown. All else is spelled in bytes.
 
     Each step of the text is a token of its own, a twin of the ordinary one, whose embedding picks the next step.
+    Without a text, all tokens are equally likely.
     """
     kinds = {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
     kinds |= dict.fromkeys(["<s>", "<|im_start|>", end, *control], gguf.TokenType.CONTROL)
@@ -23,7 +24,7 @@ def reciter(path, text, template=CHATML, control=(), markers=(), end="<|im_end|>
     special = sorted(list(kinds)[256:], key=len, reverse=True)
     kinds["▁"] = gguf.TokenType.NORMAL  # a space, as it is read
     steps = []
-    for piece in re.split(f"({'|'.join(map(re.escape, special))})", text):
+    for piece in re.split(f"({'|'.join(map(re.escape, special))})", text or ""):
         steps += [piece] if piece in special else [f"<0x{byte:02X}>" for byte in piece.encode()]
     ordinary, width = list(kinds), (len(steps) + 32) // 32 * 32
     tokens = [*steps, *ordinary]  # of two tokens with one spelling, text becomes the later
@@ -33,7 +34,7 @@ def reciter(path, text, template=CHATML, control=(), markers=(), end="<|im_end|>
     if "</think>" in steps:  # for when the server puts it in
         places[ids["</think>"]] = steps.index("</think>") + 1
     output = np.zeros((len(tokens), width))
-    output[[*range(len(steps)), ids[end]], range(len(steps) + 1)] = 8
+    output[[*range(len(steps)), ids[end]], range(len(steps) + 1)] = 0 if text is None else 8
     tensors = {"token_embd": np.eye(width)[places], "output": output}
     tensors |= dict.fromkeys(["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"], np.ones(width))
     tensors |= {f"blk.0.{name}": np.zeros((32, width)) for name in ["attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"]}

@@ -322,7 +322,13 @@ def test_published_templates_give_their_recorded_prompts():
 def test_named_formats_give_llama_cpps_prompts(khipu):
     recorded = json.loads((TEMPLATES / "named.json").read_text())
     names = khipu.error("run", "--chat-template", "?").partition("The names are ")[2].split(", ")
-    assert names == list(recorded["prompts"])
+    # llama.cpp writes the assistant's marker twice before each earlier reply. The publisher's template does not.
+    recorded["prompts"]["hunyuan-dense"] = [
+        "<｜hy_User｜>one<｜hy_Assistant｜>",
+        "Be brief.<｜hy_place▁holder▁no▁3｜><｜hy_User｜>one\n<｜hy_Assistant｜> two <｜hy_place▁holder▁no▁2｜>"
+        "<｜hy_User｜> three<｜hy_Assistant｜>",
+    ]
+    assert names == sorted(recorded["prompts"])
     requests = [{"messages": [message(*turn) for turn in turns]} for turns in recorded["chats"]]
     for name in names:
         answers = run_jobs([{"name": name, "request": body, "bos_token": "", "eos_token": ""} for body in requests])

@@ -4,9 +4,6 @@
 #include "api/context.h"
 #include "chat/chat_prompt.h"
 #include "engine/sampler.h"
-#include "grammar/constraint.h"
-#include "grammar/gbnf.h"
-#include "grammar/schema.h"
 
 using namespace khipu;
 using namespace khipu::api;
@@ -33,14 +30,12 @@ struct khipu_reply {
 
 namespace {
 
-constexpr int kMaxRunning = 1024;
-
 static_assert(KHIPU_MISS_GAP == static_cast<int>(Miss::Kind::kGap) &&
               KHIPU_END_CANCELLED == 1 + static_cast<int>(ReplyEnd::kCancelled));
 
 EngineOptions read_engine_options(const LoadedModel& model, const khipu_engine_options* options) {
   const khipu_engine_options given = read_struct(options, "options");
-  check_range(given.max_running, 0, kMaxRunning, "max_running");
+  check_range(given.max_running, 0, Engine::kMaxRunning, "max_running");
   ContextSettings settings = read_settings(model, given.context);
   EngineOptions chosen{.model = std::move(settings.model),
                        .context = std::move(settings.context),
@@ -64,18 +59,16 @@ void read_prompt(const LoadedModel& model, const khipu_request& given, ReplyRequ
     PreparedChat chat = prepare_chat(chat_template, messages, model.tokenizer());
     request.prompt = std::move(chat.prompt);
     request.options.format = chat_template.reply_format();
+    request.options.format.may_reason = chat.may_reason;
     request.options.phase = chat.phase;
   });
 }
 
-std::shared_ptr<grammar::Constraint> read_constraint(const Tokenizer& tokenizer, const khipu_request& given) {
-  if (given.grammar == nullptr && given.json_schema == nullptr) return nullptr;
+std::optional<AnswerRule> read_rule(const khipu_request& given) {
   if (given.grammar != nullptr && given.json_schema != nullptr) fail("give a `grammar` or a `json_schema`, not both");
-  const auto find = [&](std::string_view spelling) { return tokenizer.find(spelling); };
-  return std::make_shared<grammar::Constraint>(
-      given.grammar != nullptr ? grammar::parse_gbnf(given.grammar, find)
-                               : warn_of_gaps(grammar::compile_schema(given.json_schema), "json_schema"),
-      tokenizer);
+  if (given.grammar != nullptr) return AnswerRule{"`grammar`", given.grammar};
+  if (given.json_schema != nullptr) return AnswerRule{"`json_schema`", given.json_schema, /*is_schema=*/true};
+  return std::nullopt;
 }
 
 khipu_event describe(const khipu_reply& reply, bool is_news) {
@@ -119,12 +112,13 @@ khipu_status khipu_engine_submit(khipu_engine* engine, const khipu_request* requ
     const khipu_request given = read_struct(&required(request, "request"), "request");
     check_range(given.max_tokens, 0, INT32_MAX, "max_tokens");
     if (!engine->model.network().decoder) fail_with(KHIPU_REFUSED, "this model is an encoder, and writes no text");
-    ReplyRequest inner{.owner = given.owner, .constraint = read_constraint(model.tokenizer(), given)};
+    ReplyRequest inner{.owner = given.owner};
     inner.options.max_tokens = given.prompt_only ? 0 : given.max_tokens == 0 ? -1 : given.max_tokens;
     inner.options.stop_strings = texts_of(given.stop_strings, given.stop_count, "stop_strings");
     inner.options.reuse = !given.no_reuse;
     inner.sampler = std::make_shared<Sampler>(read_sampling(model, given.sampler), model.tokenizer());
     read_prompt(model, given, inner);
+    inner.grammar = engine->engine.grammar_for(inner.options, read_rule(given));
     auto made = std::make_unique<khipu_reply>();
     try {
       made->ticket = engine->engine.submit(std::move(inner));

@@ -1,228 +1,211 @@
 #include "chat/call_reader.h"
 
-#include <algorithm>
-
-#include "chat/literals.h"
-#include "jinja/json.h"
+#include "base/json.h"
+#include "chat/argument_types.h"
+#include "chat/scanner.h"
 
 namespace khipu {
 namespace {
 
-using jinja::Kind;
-using jinja::Value;
 using Body = CallFormat::Body;
 
-constexpr int kMaxDepth = 32;
-
-Value find_function(const Value& tools, std::string_view name) {
-  if (!tools.is(Kind::kList)) return {};
-  for (const Value& tool : tools.items()) {
-    Value function = tool.field("function");
-    if (equal(function.field("name"), Value::string(name))) return function;
-  }
-  return {};
-}
-
-// A tool's schema, for the types that it allows.
-class Schema {
- public:
-  explicit Schema(const Value& root) : Schema(root, root) {}
-
-  Schema property(std::string_view name) const {
-    return part([&](const Value& one) { return one.field("properties").field(name); });
-  }
-  Schema items() const {
-    return part([](const Value& one) { return one.field("items"); });
-  }
-
-  bool names(std::string_view type) const {
-    return std::ranges::any_of(choices_, [wanted = Value::string(type)](const Value& choice) {
-      const Value named = choice.field("type");
-      const auto is_wanted = [&](const Value& one) { return equal(one, wanted); };
-      if (named.is(Kind::kList)) return std::ranges::any_of(named.items(), is_wanted);
-      const Value listed = choice.field("enum");
-      const Value example = listed.is(Kind::kList) && listed.truthy() ? listed.items()[0] : choice.field("const");
-      return is_wanted(named) || (example.is(Kind::kString) && wanted.bytes() == "string");
-    });
-  }
-
-  // Text stays text if it may be, unless it spells a value of another type that is named too.
-  Value value_of(std::string_view text) const {
-    std::string_view rest = text;
-    const std::optional<Value> value = take_literal(rest);
-    skip_blanks(rest);
-    if (!value || !rest.empty() || value->is(Kind::kString)) return Value::string(text);
-    const bool is_named = value->is_absent()       ? names("null")
-                          : value->is(Kind::kBool) ? names("boolean")
-                          : value->is_number()     ? names("number") || names("integer")
-                          : value->is(Kind::kDict) ? names("object")
-                                                   : names("array");
-    return is_named || !names("string") ? *value : Value::string(text);
-  }
-
- private:
-  Schema(Value root, const Value& schema) : root_(std::move(root)) { add(schema); }
-
-  template <class Pick>
-  Schema part(const Pick& pick) const {
-    Schema inner(root_, Value());
-    for (const Value& choice : choices_) inner.add(pick(choice));
-    return inner;
-  }
-
-  void add(const Value& schema) {
-    constexpr size_t kMaxChoices = 64;  // which also ends a reference to itself
-    if (!schema.is(Kind::kDict) || choices_.size() == kMaxChoices) return;
-    choices_.push_back(schema);
-    if (const Value reference = schema.field("$ref"); reference.is(Kind::kString)) {
-      const std::string name = reference.bytes().substr(reference.bytes().rfind('/') + 1);
-      for (const char* place : {"$defs", "definitions"}) add(root_.field(place).field(name));
-    }
-    for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
-      const Value list = schema.field(keyword);
-      for (const Value& choice : list.is(Kind::kList) ? list.items() : jinja::List()) add(choice);
-    }
-  }
-
-  Value root_;
-  jinja::List choices_;
-};
-
-std::optional<std::string_view> take_until(std::string_view& text, std::string_view marker) {
-  const size_t end = text.find(marker);
-  if (end == std::string_view::npos) return std::nullopt;
-  const std::string_view before = text.substr(0, end);
-  text.remove_prefix(end + marker.size());
-  return before;
-}
+constexpr int kMaxTagDepth = 100;
 
 class CallReader {
  public:
-  CallReader(const CallFormat& format, const Value& tools) : format_(format), tools_(tools) {}
+  CallReader(std::string_view text, const CallFormat& format, const jinja::Value& tools)
+      : text_(text), scanner_(text, format.quote), format_(format), tools_(tools) {}
 
-  std::optional<ToolCall> take(std::string_view& text) const {
-    if (!take_marker(text, format_.call_open)) return std::nullopt;
-    ToolCall call;
-    const std::optional<Value> arguments =
-        format_.body == Body::kObject ? take_object(text, call) : take_named(text, call);
-    if (!arguments || !arguments->is(Kind::kDict) || call.name.empty()) return std::nullopt;
-    // Only its closing marker shows that a tagged call has all its arguments.
-    const bool may_stay_open = format_.body != Body::kTagged && format_.body != Body::kNested;
-    if (!take_marker(text, format_.call_close) && !(text.empty() && may_stay_open)) return std::nullopt;
-    call.arguments = to_json(*arguments).bytes();
-    return call;
+  CallsRead read() && {
+    scanner_.take(format_.wrapper_open);
+    if (format_.listed) scanner_.take("[");
+    while (take_call()) take_closer(format_.listed ? "," : ";");
+    if (!read_.calls.empty() && read_.calls.back().is_whole) {
+      if (format_.listed) take_closer("]");
+      take_closer(format_.wrapper_close);
+    }
+    read_.is_starved = scanner_.is_starved();
+    return std::move(read_);
   }
 
  private:
-  std::optional<Value> take_object(std::string_view& text, ToolCall& call) const {
-    const std::optional<Value> object = take_literal(text);
-    if (!object || !object->field("name").is(Kind::kString)) return std::nullopt;
-    call.name = object->field("name").bytes();
-    // With no marker, it might be an answer in JSON.
-    if (format_.triggers().empty() && find_function(tools_, call.name).is_absent()) return std::nullopt;
-    if (const Value id = object->field("id"); id.is(Kind::kString)) call.id = id.bytes();
-    const Value arguments = object->field(object->field("arguments").is_absent() ? "parameters" : "arguments");
-    if (!arguments.is(Kind::kString)) return arguments.is_absent() ? Value(jinja::Dict()) : arguments;
-    std::string_view quoted = arguments.bytes();
-    return take_literal(quoted);
+  void mark() { read_.bytes = text_.size() - scanner_.rest().size(); }
+
+  bool take_closer(std::string_view marker) {
+    const bool is_there = scanner_.take(marker);
+    if (is_there) mark();
+    return is_there;
   }
 
-  std::optional<Value> take_named(std::string_view& text, ToolCall& call) const {
-    call.name = take_name(text);
+  // A failure leaves the scanner at the start of the call, unless that is starved or the call counts.
+  bool take_call() {
+    const Scanner start = scanner_;
+    call_ = {};
+    has_begun_ = false;
+    const bool is_closed = scanner_.take(format_.call_open) && (format_.body == Body::kObject ? object() : named());
+    const bool counts = is_closed || (has_begun_ && !call_.arguments.empty());
+    if (counts) {
+      call_.is_whole |= is_closed;
+      read_.calls.push_back(std::move(call_));
+      mark();
+      if (!is_closed && scanner_.is_starved()) read_.bytes = text_.size();
+    } else if (!scanner_.is_starved()) {
+      scanner_ = start;
+    }
+    return is_closed && (format_.has_tags() || take_closer(format_.call_close));
+  }
+
+  bool is_known() const { return !find_function(tools_, call_.name).is_absent(); }
+
+  bool object_arguments() {
+    if (const std::optional<std::string> quoted = scanner_.take_string()) {
+      Scanner inner(*quoted);
+      return inner.sees("{") && inner.copy_literal(call_.arguments);
+    }
+    // A call that is still to get its id cannot be passed on.
+    has_begun_ = is_known() && format_.extra_key != "id";
+    const bool is_whole = scanner_.sees("{") && scanner_.copy_literal(call_.arguments);
+    call_.is_whole = is_whole && has_begun_;
+    return is_whole;
+  }
+
+  bool object_member(const std::string& key) {
+    if (call_.arguments.empty() && (key == format_.arguments_key || key == "arguments" || key == "parameters")) {
+      return object_arguments();
+    }
+    std::string* const kept = has_begun_                ? nullptr
+                              : key == format_.name_key ? &call_.name
+                              : key == "id"             ? &call_.id
+                                                        : nullptr;
+    if (std::string unused; kept == nullptr) return scanner_.copy_literal(unused);
+    const std::optional<std::string> value = scanner_.take_string();
+    *kept = value.value_or("");
+    return value.has_value();
+  }
+
+  bool object() {
+    if (!scanner_.take("{")) return false;
+    while (!scanner_.take("}")) {
+      const std::optional<std::string> key = scanner_.take_string();
+      if (!key || !scanner_.take(":") || !object_member(*key)) return false;
+      // With no marker, it may be an answer in JSON.
+      if (*key == format_.name_key && format_.triggers().empty() && !is_known()) return false;
+      if (!scanner_.take(",") && !scanner_.sees("}")) return false;
+    }
+    if (call_.arguments.empty()) call_.arguments = "{}";
+    return !call_.name.empty();
+  }
+
+  bool name_and_id() {
+    if (!format_.id_close.empty()) {
+      call_.id = scanner_.take_name();
+      if (!scanner_.take(format_.id_close)) return false;
+    }
+    call_.name = scanner_.take_name(":");
     if (format_.name_is_id) {
-      if (!take_marker(text, ":")) return std::nullopt;
-      call.id = call.name + ":" + std::string(take_name(text));
-      if (call.name.starts_with("functions.")) call.name.erase(0, call.name.find('.') + 1);
+      call_.id = call_.name;
+      call_.name = call_.name.substr(0, call_.name.rfind(':'));
+      if (call_.name.starts_with("functions.")) call_.name.erase(0, call_.name.find('.') + 1);
     }
-    if (!format_.id_open.empty() && take_marker(text, format_.id_open)) call.id = take_name(text);
-    if (!take_marker(text, format_.name_close)) return std::nullopt;
-    const Schema schema(find_function(tools_, call.name).field("parameters"));
-    switch (format_.body) {
-      case Body::kPython:
-        return take_keywords(text);
-      case Body::kTagged:
-        return take_tagged(text, schema);
-      case Body::kNested:
-        return take_nested(text, schema, 0);
-      default:
-        return take_literal(text, format_.quote);
-    }
+    if (!format_.id_open.empty() && scanner_.take(format_.id_open)) call_.id = scanner_.take_name();
+    return !call_.name.empty() && scanner_.take(format_.name_close);
   }
 
-  static std::optional<Value> take_keywords(std::string_view& text) {
-    if (!take_marker(text, "(")) return std::nullopt;
-    jinja::Dict entries;
-    while (!take_marker(text, ")")) {
-      const std::string_view key = take_name(text);
-      const std::optional<Value> value = !key.empty() && take_marker(text, "=") ? take_literal(text) : std::nullopt;
-      if (!value || !(take_marker(text, ",") || text.starts_with(')'))) return std::nullopt;
-      entries.emplace_back(Value::string(key), *value);
-    }
-    return Value(std::move(entries));
+  bool named() {
+    if (!name_and_id()) return false;
+    has_begun_ = is_known();
+    if (!has_begun_ && format_.triggers().empty()) return false;
+    if (format_.body == Body::kPython) return scanner_.take("(") && scanner_.copy_keywords(call_.arguments);
+    if (format_.body == Body::kNamed) return scanner_.sees("{") && scanner_.copy_literal(call_.arguments);
+    if (!scanner_.sees(format_.key_open) && !scanner_.sees(format_.call_close)) return false;
+    const ArgumentTypes types(find_function(tools_, call_.name).field("parameters"));
+    // Only its closing marker shows that a tagged call has all its arguments.
+    call_.arguments = '{';
+    if (!(format_.body == Body::kTagged ? tagged(types) : nested_tags(types, false, 0))) return false;
+    if (!scanner_.take(format_.call_close)) return false;
+    call_.arguments += '}';
+    return true;
   }
 
-  std::optional<Value> take_tagged(std::string_view& text, const Schema& schema) const {
-    jinja::Dict entries;
-    while (take_marker(text, format_.key_open)) {
-      const std::optional<std::string_view> tag = take_until(text, format_.key_close);
-      if (!tag || (!format_.value_open.empty() && !take_marker(text, format_.value_open))) return std::nullopt;
-      std::optional<std::string_view> value = take_until(text, format_.value_close);
-      if (!value) return std::nullopt;
-      if (format_.lines_around_values && value->starts_with('\n')) value->remove_prefix(1);
-      if (format_.lines_around_values && value->ends_with('\n')) value->remove_suffix(1);
-      const std::string_view key = tag->substr(0, tag->find('"'));
-      const bool is_text = tag->ends_with("string=\"true\"");
-      entries.emplace_back(Value::string(key), is_text ? Value::string(*value) : schema.property(key).value_of(*value));
+  bool bare_value(const ArgumentTypes& types, bool is_text, std::string_view close) {
+    const std::string_view line = format_.lines_around_values ? "\n" : "";
+    scanner_.take_at_once(line);
+    if (format_.cdata && scanner_.take_at_once("<![CDATA[")) {
+      return scanner_.copy_text("]]>", call_.arguments) && scanner_.take(close);
     }
-    return Value(std::move(entries));
+    if (is_text || types.is_only_text()) return scanner_.copy_text(close, call_.arguments, line);
+    if (!types.names("string") && (types.names("array") || types.names("object"))) {
+      // The strings within it may spell the closing marker.
+      Scanner literal = scanner_;
+      std::string json;
+      const bool is_whole = literal.copy_literal(json) && literal.take(close);
+      if (is_whole) call_.arguments += json;
+      if (is_whole || literal.is_starved()) {
+        scanner_ = literal;
+        return is_whole;
+      }
+    }
+    std::optional<std::string_view> text = scanner_.take_until(close);
+    if (!text) return false;
+    if (text->ends_with(line)) text->remove_suffix(line.size());
+    call_.arguments += types.json_of(*text);
+    return true;
   }
 
-  // Up to the tag that closes them.
-  std::optional<Value> take_nested(std::string_view& text, const Schema& schema, int depth) const {
-    const std::string open = std::string(format_.key_open) + "<";
-    const std::string close = open + "/";
-    const auto has_tag_next = [&](std::string_view rest) { return take_marker(rest, open) && !rest.starts_with('/'); };
-    if (depth > 0 && !has_tag_next(text)) {
-      const std::string_view value = text.substr(0, text.find(close));
-      text.remove_prefix(value.size());
-      if (value.empty() && schema.names("array")) return Value(jinja::List());
-      return value.empty() && schema.names("object") ? Value(jinja::Dict()) : schema.value_of(value);
+  bool tagged(const ArgumentTypes& types) {
+    for (const char* separator = ""; scanner_.take(format_.key_open); separator = ", ") {
+      const std::optional<std::string_view> key = scanner_.take_until(format_.key_close);
+      const bool is_text = format_.text_open != format_.value_open && scanner_.take(format_.text_open);
+      if (!key || (!is_text && !scanner_.take(format_.value_open))) return false;
+      call_.arguments += separator + quote_json(*key) + ": ";
+      if (!bare_value(types.of_property(*key), is_text, format_.value_close)) return false;
     }
-    jinja::Dict entries;
-    jinja::List items;
-    while (depth < kMaxDepth && has_tag_next(text) && take_marker(text, open)) {
-      const std::optional<std::string_view> key = take_until(text, ">");
-      if (!key) return std::nullopt;
-      const bool is_item = *key == "item" && depth > 0 && !schema.names("object");
-      const std::optional<Value> value = take_nested(text, is_item ? schema.items() : schema.property(*key), depth + 1);
-      if (!value || !take_marker(text, close + std::string(*key) + ">")) return std::nullopt;
-      is_item ? items.push_back(*value) : entries.push_back({Value::string(*key), *value});
-    }
-    return items.empty() ? Value(std::move(entries)) : Value(std::move(items));
+    return true;
   }
 
+  bool sees_nested_tag() { return !scanner_.sees(format_.key_open + "</") && scanner_.sees(format_.key_open + "<"); }
+
+  bool nested_tags(const ArgumentTypes& types, bool are_items, int depth) {
+    for (const char* separator = ""; sees_nested_tag(); separator = ", ") {
+      scanner_.take(format_.key_open + "<");
+      const std::optional<std::string_view> key = scanner_.take_until(">");
+      if (!key) return false;
+      call_.arguments += separator + (are_items ? "" : quote_json(*key) + ": ");
+      if (!nested_value(are_items ? types.of_items() : types.of_property(*key), depth + 1)) return false;
+      if (!scanner_.take_until(">")) return false;
+    }
+    return true;
+  }
+
+  // Up to the name in its closing tag.
+  bool nested_value(const ArgumentTypes& types, int depth) {
+    const std::string close = format_.key_open + "</";
+    const bool is_container = types.names("array") || types.names("object");
+    if (types.is_only_text() || !(sees_nested_tag() || (is_container && scanner_.sees(close)))) {
+      return bare_value(types, false, close);
+    }
+    const bool is_list = scanner_.sees(close) ? types.names("array")
+                                              : !types.names("object") && scanner_.sees(format_.key_open + "<item>");
+    if (scanner_.is_starved() || depth > kMaxTagDepth) return false;
+    call_.arguments += is_list ? '[' : '{';
+    if (!nested_tags(types, is_list, depth) || !scanner_.take(close)) return false;
+    call_.arguments += is_list ? ']' : '}';
+    return true;
+  }
+
+  const std::string_view text_;
+  Scanner scanner_;
   const CallFormat& format_;
-  const Value& tools_;
+  const jinja::Value& tools_;
+  CallsRead read_;
+  ToolCall call_;
+  bool has_begun_ = false;  // the present call counts from its first byte of arguments, whatever follows
 };
 
 }  // namespace
 
-std::vector<ToolCall> take_calls(std::string_view& text, const CallFormat& format, const Value& tools) {
-  const CallReader reader(format, tools);
-  std::vector<ToolCall> calls;
-  std::string_view rest = text;
-  take_marker(rest, format.wrapper_open);
-  if (format.listed) take_marker(rest, "[");
-  while (std::optional<ToolCall> call = reader.take(rest)) {
-    calls.push_back(std::move(*call));
-    take_marker(rest, format.listed ? "," : ";");
-    text = rest;
-  }
-  if (calls.empty()) return calls;
-  if (format.listed) take_marker(text, "]");
-  take_marker(text, format.wrapper_close);
-  skip_blanks(text);
-  return calls;
+CallsRead read_calls(std::string_view text, const CallFormat& format, const jinja::Value& tools) {
+  return CallReader(text, format, tools).read();
 }
 
 }  // namespace khipu

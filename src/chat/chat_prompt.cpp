@@ -8,7 +8,15 @@ namespace {
 ReplyPhase first_phase(const ReplyFormat& format, const ChatRequest& request, const jinja::Text& text) {
   if (request.continue_last && request.messages.back().field("content").truthy()) return ReplyPhase::kAnswer;
   const bool continues_reasoning = request.continue_last && request.messages.back().field("reasoning_content").truthy();
-  return continues_reasoning || format.is_open_after(text) ? ReplyPhase::kReasoning : ReplyPhase::kOpening;
+  const bool is_open = continues_reasoning || ReplyFormat::ends_prompt(format.reasoning_open, text);
+  return is_open ? ReplyPhase::kReasoning : ReplyPhase::kOpening;
+}
+
+bool may_reason(const ReplyFormat& format, const ChatRequest& request, const jinja::Text& text) {
+  const jinja::Value wish = jinja::Value(request.variables).field("enable_thinking");
+  // Where the answer has a marker of its own, the one that closes reasoning may be what opens every reply.
+  const bool is_closed = format.answer_open.empty() && ReplyFormat::ends_prompt(format.reasoning_close, text);
+  return (wish.is_absent() || wish.truthy()) && !is_closed;
 }
 
 // The message with which the rest starts once at least `tokens` have gone from `first` on, or else the last turn's.
@@ -35,6 +43,7 @@ PreparedChat prepare_chat(const ChatTemplate& chat_template, ChatRequest request
     const jinja::Text text = chat_template.render(request);
     chat.prompt = chat_prompt(text, messages.size(), tokenizer);
     chat.phase = first_phase(chat_template.reply_format(), request, text);
+    chat.may_reason = may_reason(chat_template.reply_format(), request, text);
     const int size = static_cast<int>(chat.prompt.tokens.size());
     whole_size = std::max(whole_size, size);
     chat.dropped_tokens = whole_size - size;

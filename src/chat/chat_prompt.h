@@ -11,6 +11,7 @@ namespace khipu {
 struct PreparedChat {
   Prompt prompt;
   ReplyPhase phase = ReplyPhase::kOpening;  // in which the reply starts
+  bool may_reason = true;
   int dropped_messages = 0;
   int dropped_tokens = 0;
 };

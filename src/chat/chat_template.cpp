@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "chat/template_probe.h"
 #include "jinja/builtins.h"
 
 namespace khipu {
@@ -12,8 +13,6 @@ using jinja::Kind;
 using jinja::List;
 using jinja::Value;
 
-constexpr std::string_view kProbeText = "khipu-probe";
-constexpr std::string_view kEarlierText = "khipu-earlier";
 constexpr size_t kMaxLoggedWarnings = 5;
 
 jinja::Template compile(const TemplateSource& source) try {
@@ -46,46 +45,35 @@ uint64_t step_budget(const Value& variables, uint64_t messages) {
 
 }  // namespace
 
-ChatTemplate::ChatTemplate(TemplateSource source)
-    : source_(std::move(source)),
-      template_(compile(source_)),
-      reply_format_(recognise_reply_format(source_.text)),
-      call_format_(recognise_call_format(source_.text)) {
+ChatTemplate::ChatTemplate(TemplateSource source) : source_(std::move(source)), template_(compile(source_)) {
   const std::span<const std::string> warnings = template_.warnings();
   for (const std::string& warning : warnings.first(std::min(warnings.size(), kMaxLoggedWarnings))) {
     log_warning("{}: {}; a chat that reaches it will fail", source_.name, warning);
   }
-  // Most templates print any role, so a probe cannot tell. Only gpt-oss's format, with its channels, has this one.
-  form_.developer_role = source_.text.find("<|channel|>") != std::string::npos;
-  // transformers passes none, which a template made for tool use loops over.
-  if (probe({chat_message("user", kProbeText)}).empty()) no_tools_ = Value(List());
-  const auto shows_probe = [](const std::string& prompt) {
-    // In quotes, it is part of a list that was printed as Python or JSON.
-    const size_t found = prompt.find(kProbeText);
-    return found != std::string::npos && (found == 0 || (prompt[found - 1] != '\'' && prompt[found - 1] != '"'));
+  const Probe probe = [this](List messages, const Value& tools, bool opens_reply) -> std::string {
+    try {
+      return render_unchanged({std::move(messages), tools, {}, opens_reply}).bytes();
+    } catch (const Error&) {
+      return {};
+    }
   };
-  form_.content_parts = shows_probe(probe({chat_message_with_parts("user", kProbeText)}));
-  form_.string_content = probe({chat_message("user", kProbeText)}).find(kProbeText) != std::string::npos;
-  if (!form_.string_content && !form_.content_parts) {
+  const auto renders = [&] { return !probe({chat_message("user", "Hello")}, {}, /*opens_reply=*/true).empty(); };
+  // transformers passes none, which a template made for tool use loops over.
+  if (!renders()) no_tools_ = Value(List());
+  if (const std::optional<MessageForm> form = probe_message_form(probe)) {
+    form_ = *form;
+    reply_format_ = probe_reply_format(source_.text, form_, probe);
+    form_.tools = probe_tool_form(source_.text, form_, reply_format_, probe);
+  } else {
     // One that fails may only need variables that the probes lack.
-    if (!probe({chat_message("user", kProbeText)}).empty()) {
+    if (renders()) {
       log_warning("{} leaves out the user's text: it should print the `content` of each of `messages`", source_.name);
     }
-    return;
+    reply_format_ = recognise_reply_format(source_.text);
+    form_.tools.format = recognise_call_format(source_.text);
   }
-  const List with_system = adapt_messages({chat_message("system", kProbeText), chat_message("user", "Hello")}, form_);
-  form_.system_role = probe(with_system).find(kProbeText) != std::string::npos;
-  // Some templates refuse a later one, some drop it, and some move it to the top.
-  const std::string late = probe(adapt_messages({chat_message("user", "Hello"), chat_message("assistant", kEarlierText),
-                                                 chat_message("system", kProbeText), chat_message("user", "Hello")},
-                                                form_));
-  form_.late_system = late.find(kProbeText, late.find(kEarlierText)) != std::string::npos;
-}
-
-std::string ChatTemplate::probe(List messages) const try {
-  return render_unchanged({.messages = std::move(messages)}).bytes();
-} catch (const Error&) {
-  return {};
+  // Most templates print any role, so a probe cannot tell. Only gpt-oss's format has this one.
+  form_.developer_role = reply_format_.has_channels;
 }
 
 jinja::Text ChatTemplate::render_unchanged(const ChatRequest& request) const {
@@ -110,17 +98,18 @@ void ChatTemplate::open_reply(jinja::Text& prompt, const Value& message) const {
   const Value content = joined_text(message.field("content"));
   const Value reasoning = message.field("reasoning_content");
   const bool reasons = reasoning.is(Kind::kString) && reasoning.truthy() && !reply_format_.reasoning_open.empty();
-  const bool was_open = reply_format_.is_open_after(prompt);
+  const bool was_open = ReplyFormat::ends_prompt(reply_format_.reasoning_open, prompt);
   if (reasons && !was_open) prompt.append(reply_format_.reasoning_open);
   if (reasons) prompt.append(reasoning.text());
   if (!content.truthy()) return;
-  prompt.append(reasons || was_open ? reply_format_.reasoning_close : reply_format_.answer_open);
+  if (reasons || was_open) prompt.append(reply_format_.reasoning_close);
+  prompt.append(reply_format_.answer_open);
   prompt.append(content.text());
 }
 
 jinja::Text ChatTemplate::render(const ChatRequest& request) const {
   ChatRequest adapted = request;
-  adapted.messages = adapt_messages(request.messages, form_);
+  adapted.messages = adapt_messages(request.messages, form_, request.tools);
   try {
     if (!request.continue_last) return render_unchanged(adapted);
     const Value last = adapted.messages.back();

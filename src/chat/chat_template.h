@@ -31,7 +31,7 @@ class ChatTemplate {
 
   const TemplateSource& source() const { return source_; }
   const MessageForm& form() const { return form_; }
-  const std::optional<CallFormat>& call_format() const { return call_format_; }
+  const std::optional<CallFormat>& call_format() const { return form_.tools.format; }
   const ReplyFormat& reply_format() const { return reply_format_; }
 
   // The result knows which of its bytes came from the messages. Throws jinja::Refusal if the template rejects them.
@@ -40,14 +40,11 @@ class ChatTemplate {
  private:
   jinja::Text render_unchanged(const ChatRequest& request) const;
   void open_reply(jinja::Text& prompt, const jinja::Value& message) const;
-  // Empty if the template fails.
-  std::string probe(jinja::List messages) const;
 
   TemplateSource source_;
   jinja::Template template_;
   MessageForm form_;
   ReplyFormat reply_format_;
-  std::optional<CallFormat> call_format_;
   jinja::Value no_tools_ = jinja::Value::none();
 };
 

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "jinja/builtins.h"
-#include "jinja/json.h"
 
 namespace khipu {
 namespace {
@@ -28,18 +27,6 @@ Value adapt_content(const Value& content, const MessageForm& form) {
   return needs_parts ? Value(List{text_part(adapted)}) : adapted;
 }
 
-// Requests carry a call's arguments as JSON in a string, and templates want the object.
-Value parse_arguments(const Value& call) {
-  const Value arguments = call.field("function").field("arguments");
-  if (!arguments.is(Kind::kString)) return call;
-  try {
-    return with(call, "function",
-                with(call.field("function"), "arguments", from_json(arguments.bytes(), Origin::kCaller, "")));
-  } catch (const Error&) {
-    return call;  // models do write broken JSON, and the chat has to go on
-  }
-}
-
 Value adapt_fields(Value message, const MessageForm& form) {
   std::string role = message.field("role").bytes();
   if (role == "developer" && !form.developer_role) role = "system";
@@ -49,12 +36,7 @@ Value adapt_fields(Value message, const MessageForm& form) {
   if (const Value reasoning = message.field("reasoning_content"); !reasoning.is_absent()) {
     if (message.field("thinking").is_absent()) message = with(message, "thinking", reasoning);
   }
-  if (const Value calls = message.field("tool_calls"); calls.is(Kind::kList)) {
-    List parsed;
-    for (const Value& call : calls.items()) parsed.push_back(parse_arguments(call));
-    message = with(message, "tool_calls", Value(std::move(parsed)));
-  }
-  return message;
+  return adapt_calls(message, form.tools);
 }
 
 Value numbered(const Value& value, Origin origin) {
@@ -150,14 +132,19 @@ void neutralise_billing_line(List& messages) {
   messages[0] = with(messages[0], "content", without_billing_stamp(content));
 }
 
-List adapt_messages(const List& messages, const MessageForm& form) {
+List adapt_messages(const List& messages, const MessageForm& form, const Value& tools) {
   List adapted;
   for (const Value& message : messages) {
     if (!message.field("role").is(Kind::kString)) fail("message {} has no role", adapted.size() + 1);
     adapted.push_back(numbered(adapt_fields(message, form), jinja::caller_part(adapted.size())));
   }
+  adapted = show_tool_use(adapted, tools, form.tools);
   if (!form.system_role || !form.late_system) adapted = fold_system_text(adapted, form.system_role);
-  for (Value& message : adapted) message = with(message, "content", adapt_content(message.field("content"), form));
+  for (Value& message : adapted) {
+    const Value content = message.field("content");
+    const bool is_null = form.tools.null_content && message.field("tool_calls").truthy();
+    message = with(message, "content", is_null ? Value::none() : adapt_content(content, form));
+  }
   return adapted;
 }
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "jinja/value.h"
+#include "chat/tool_messages.h"
 
 namespace khipu {
 
@@ -14,6 +14,7 @@ struct MessageForm {
   bool developer_role = false;
   bool string_content = true;
   bool content_parts = false;  // [{"type": "text", "text": ...}]
+  ToolForm tools;
 };
 
 // The content is the caller's text.
@@ -22,7 +23,7 @@ jinja::Value chat_message(std::string_view role, std::string_view content);
 jinja::Value chat_message_with_parts(std::string_view role, std::string_view content);
 
 // The caller's text in message i becomes jinja::caller_part(i). Throws if a message is not a mapping with a role.
-jinja::List adapt_messages(const jinja::List& messages, const MessageForm& form);
+jinja::List adapt_messages(const jinja::List& messages, const MessageForm& form, const jinja::Value& tools = {});
 
 // A developer's message counts as a system message.
 bool has_role(const jinja::Value& message, std::string_view role);

@@ -13,6 +13,7 @@ struct Format {
   std::string_view assistant = user;
   std::string_view system = user;  // if empty, system text opens the next user message
   std::string_view start;
+  std::string_view unprinted;  // markers of the model's replies, by which their format is recognised
 };
 
 constexpr Format kFormats[] = {
@@ -28,8 +29,11 @@ constexpr Format kFormats[] = {
     {"falcon3", "<|assistant|>\n", "<|@|>\n%\n"},
     {"gemma", "<start_of_turn>model\n", "<start_of_turn>@\n&<end_of_turn>\n", "<start_of_turn>model\n&<end_of_turn>\n",
      ""},
-    {"gpt-oss", "<|start|>assistant", "<|start|>@<|message|>%<|end|>", "<|start|>@<|message|>%<|return|>"},
+    {"gpt-oss", "<|start|>assistant", "<|start|>@<|message|>%<|end|>", "<|start|>@<|message|>%<|return|>",
+     "<|start|>@<|message|>%<|end|>", "", "<|channel|>"},
     {"granite", "<|start_of_role|>assistant<|end_of_role|>", "<|start_of_role|>@<|end_of_role|>%<|end_of_text|>\n"},
+    {"hunyuan-dense", "<｜hy_Assistant｜>", "<｜hy_User｜>%", "<｜hy_Assistant｜>%<｜hy_place▁holder▁no▁2｜>",
+     "%<｜hy_place▁holder▁no▁3｜>", "", "<think>"},
     {"kimi-k2", "<|im_assistant|>assistant<|im_middle|>", "<|im_@|>@<|im_middle|>%<|im_end|>"},
     {"llama2", "", "% [/INST]", "%</s>[INST] ", "%\n", "[INST] "},
     {"llama2-sys", "", "% [/INST]", "%</s>[INST] ", "<<SYS>>\n%\n<</SYS>>\n\n", "[INST] "},
@@ -47,7 +51,8 @@ constexpr Format kFormats[] = {
      "GPT4 Correct Assistant: %<|end_of_turn|>", "%<|end_of_turn|>"},
     {"phi3", "<|assistant|>\n", "<|@|>\n%<|end|>\n"},
     {"phi4", "<|im_start|>assistant<|im_sep|>", "<|im_start|>@<|im_sep|>%<|im_end|>"},
-    {"seed_oss", "<seed:bos>assistant\n", "<seed:bos>@\n%<seed:eos>", "<seed:bos>@\n&<seed:eos>"},
+    {"seed_oss", "<seed:bos>assistant\n", "<seed:bos>@\n%<seed:eos>", "<seed:bos>@\n&<seed:eos>",
+     "<seed:bos>@\n%<seed:eos>", "", "<seed:think>"},
     {"vicuna", "ASSISTANT:", "USER: %\n", "ASSISTANT: %</s>\n", "%\n\n"},
     {"vicuna-orca", "ASSISTANT:", "USER: %\n", "ASSISTANT: %</s>\n", "SYSTEM: %\n"},
     {"zephyr", "<|assistant|>\n", "<|@|>\n%<|endoftext|>\n"},
@@ -69,7 +74,8 @@ std::string printed(std::string_view pattern) {
 }
 
 std::string jinja_of(const Format& format) {
-  return printed(format.start) + "{% for message in messages %}" +               //
+  const std::string comment = format.unprinted.empty() ? "" : fmt::format("{{# {} #}}", format.unprinted);
+  return comment + printed(format.start) + "{% for message in messages %}" +     //
          "{% if message.role == 'system' %}" + printed(format.system) +          //
          "{% elif message.role == 'assistant' %}" + printed(format.assistant) +  //
          "{% else %}" + printed(format.user) + "{% endif %}{% endfor %}" +       //

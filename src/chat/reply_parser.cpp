@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "chat/call_reader.h"
-#include "chat/literals.h"
+#include "chat/scanner.h"
+#include "tokenizer/unicode.h"
 
 namespace khipu {
 namespace {
@@ -17,15 +18,8 @@ constexpr std::string_view kMessageEnd = "<|end|>";
 constexpr size_t kLongestHeader = 400;
 // Each failure may have read to the end of the text.
 constexpr int kMaxFailedCalls = 32;
-
-// Where the marker starts, or where it may be starting at the text's end. The text's size if neither.
-size_t find_start(std::string_view text, std::string_view marker) {
-  size_t start = text.find(marker);
-  if (start != kNowhere) return start;
-  start = text.size() - std::min(text.size(), marker.size());
-  while (!marker.starts_with(text.substr(start))) ++start;
-  return start;
-}
+// Calls are read from their start each time, so they must have grown by this share of their length first.
+constexpr size_t kGrowthShare = 64;
 
 }  // namespace
 
@@ -87,11 +81,18 @@ bool ReplyParser::read_text() {
   const size_t first = held_.find_first_not_of(kBlanks);
   if (format_.calls && format_.calls->triggers().empty() && !reasons && !has_answer_) {
     if (first == kNowhere) return false;
-    if (held_[first] == '{') phase_ = kCalls;
+    if (held_[first] == (format_.calls->listed ? '[' : '{')) phase_ = kCalls;
     if (phase_ == kCalls) return true;
   }
-  std::vector<std::string_view> markers = triggers_;
-  if (reasons || format_.has_channels) markers.push_back(format_.has_channels ? kMessageEnd : format_.reasoning_close);
+  std::vector<std::string_view> markers(triggers_.begin(), triggers_.end());
+  if (format_.has_channels) {
+    markers.push_back(kMessageEnd);
+  } else if (reasons) {
+    markers.push_back(format_.reasoning_close);
+  } else {
+    markers.insert(markers.end(), {format_.answer_open, format_.answer_close});
+    std::erase(markers, "");
+  }
   size_t end = held_.size();
   for (const std::string_view marker : markers) end = std::min(end, find_start(held_, marker));
   const size_t shown = markers.empty() ? end : std::string_view(held_).substr(0, end).find_last_not_of(kBlanks) + 1;
@@ -102,7 +103,6 @@ bool ReplyParser::read_text() {
   if (found == markers.end()) return false;
   if (static_cast<size_t>(found - markers.begin()) < triggers_.size()) {
     calls_in_reasoning_ = reasons;
-    searched_ = 0;
     phase_ = kCalls;
   } else {
     enter(format_.has_channels ? kOpening : kAnswer, end + found->size());
@@ -112,51 +112,68 @@ bool ReplyParser::read_text() {
 
 // A call may end the reasoning. But if the reasoning ends later, the call was only being thought of.
 bool ReplyParser::find_end_of_reasoning() {
-  if (!calls_in_reasoning_) return false;
   const std::string& close = format_.reasoning_close;
   const size_t end = held_.find(close, searched_);
   searched_ = held_.size() - std::min(held_.size(), close.size());
   if (end == kNowhere) return false;
   calls_in_reasoning_ = false;
+  searched_ = 0;
   phase_ = kReasoning;
   emit(std::string_view(held_).substr(0, end).find_last_not_of(kBlanks) + 1);
   enter(kAnswer, held_.find(close) + close.size());
   return true;
 }
 
+bool ReplyParser::read_some_calls() {
+  if (!format_.calls || (!is_finished_ && held_.size() <= searched_ + searched_ / kGrowthShare)) return false;
+  CallsRead read = read_calls(held_, *format_.calls, format_.tools);
+  given_.resize(read.calls.size());
+  for (int index = 0; index < std::ssize(read.calls); ++index) {
+    const ToolCall& call = read.calls[index];
+    const size_t given = std::exchange(given_[index], call.arguments.size());
+    if (given == call.arguments.size()) continue;
+    parts_.push_back({ReplyPart::Kind::kCall, call.arguments.substr(given), given == 0 ? call.name : "",
+                      given == 0 ? call.id : "", calls_ + index, call.is_whole});
+  }
+  searched_ = held_.size();
+  if (read.is_starved && !is_finished_) return false;
+
+  searched_ = 0;
+  calls_ += static_cast<int>(std::exchange(given_, {}).size());
+  phase_ = std::exchange(calls_in_reasoning_, false) ? kReasoning : kAnswer;
+  if (!read.calls.empty()) {
+    enter(kAnswer, read.bytes);
+    return true;
+  }
+  // With its first sign gone, the marker is text.
+  const size_t first = held_.find_first_not_of(kBlanks);
+  emit(first + first_character(std::string_view(held_).substr(first)).size);
+  if (++failures_ == kMaxFailedCalls) {
+    triggers_.clear();
+    format_.calls.reset();
+  }
+  return true;
+}
+
+void ReplyParser::read_all() {
+  const auto read_on = [this] {
+    if (phase_ == kOpening) return format_.has_channels ? read_header() : read_opening();
+    if (phase_ != kCalls) return read_text();
+    return calls_in_reasoning_ ? find_end_of_reasoning() || (is_finished_ && read_some_calls()) : read_some_calls();
+  };
+  while (read_on()) {
+  }
+}
+
 std::vector<ReplyPart> ReplyParser::push(std::string_view text) {
   held_ += text;
-  while (phase_ == kOpening ? (format_.has_channels ? read_header() : read_opening())
-         : phase_ == kCalls ? find_end_of_reasoning()
-                            : read_text()) {
-  }
+  read_all();
   return std::exchange(parts_, {});
 }
 
-void ReplyParser::read_calls() {
-  if (!format_.calls) return;
-  phase_ = calls_in_reasoning_ ? kReasoning : kAnswer;
-  for (int failures = 0; !held_.empty() && failures < kMaxFailedCalls;) {
-    std::string_view rest = held_;
-    std::vector<ToolCall> calls = take_calls(rest, *format_.calls, format_.tools);
-    for (ToolCall& call : calls) {
-      parts_.push_back({ReplyPart::Kind::kCall, std::move(call.arguments), std::move(call.name), std::move(call.id)});
-    }
-    if (!calls.empty()) {
-      enter(kAnswer, held_.size() - rest.size());
-      continue;
-    }
-    ++failures;
-    size_t next = held_.size();
-    for (const std::string_view trigger : triggers_) {
-      next = std::min(next, held_.find(trigger, std::min(held_.find_first_not_of(kBlanks), held_.size()) + 1));
-    }
-    emit(next);
-  }
-}
-
 std::vector<ReplyPart> ReplyParser::finish() {
-  if (phase_ == kCalls) read_calls();
+  is_finished_ = true;
+  read_all();
   // A header that was cut short is no text.
   if (phase_ != kOpening || !format_.has_channels || !held_.starts_with("<|")) emit(held_.size());
   return std::exchange(parts_, {});

@@ -34,7 +34,7 @@ struct RunOptions {
   TerminalOptions terminal;
   TemplateChoice chat_template;
   SamplingFlags sampling;
-  ConstraintFlags constraint;
+  std::optional<AnswerRule> rule;
   ModelSource source;
   EngineOptions engine{.max_running = 1};
 };
@@ -70,7 +70,7 @@ void parse_flags(Flags& flags, RunOptions& options) {
   add_terminal_flags(flags, options.terminal);
   add_model_source_flags(flags, options.source);
   options.sampling.add_to(flags);
-  options.constraint.add_to(flags);
+  add_constraint_flags(flags, options.rule);
   add_template_flags(flags, options.chat_template);
   add_model_flags(flags, options.engine.model);
   add_compute_flags(flags, options.engine.context);
@@ -96,7 +96,7 @@ void complete(const RunOptions& options, const Tokenizer& tokenizer, Speaker& sp
   const std::string& text = *options.prompt;
   std::vector<Token> prompt = tokenizer.encode(text, {.add_special = true, .parse_special = true});
   if (prompt.empty() && tokenizer.bos()) prompt.push_back(*tokenizer.bos());
-  speaker.reply_to({std::move(prompt)}, options.display_prompt ? std::string_view(text) : "");
+  speaker.reply_to(plain_prompt(std::move(prompt), tokenizer), options.display_prompt ? std::string_view(text) : "");
 }
 
 void converse(const RunOptions& options, Chat& chat, const Speaker& speaker, Terminal& terminal) {
@@ -142,10 +142,8 @@ int run_command(Flags& flags) {
   ReplyRequest request{.options = options.reply};
   request.sampler =
       std::make_shared<Sampler>(options.sampling.applied_to(model_sampling_defaults(model.metadata())), tokenizer);
-  if (auto constraint = options.constraint.compile(tokenizer)) {
-    request.constraint = std::make_shared<grammar::Constraint>(std::move(*constraint));
-  }
   Engine engine(model, tokenizer, options.engine);
+  request.grammar = engine.grammar_for(request.options, options.rule);
   Speaker speaker(engine, std::move(request), terminal);
   catch_interrupts();
   if (int waiting = 0;

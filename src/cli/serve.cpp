@@ -92,7 +92,6 @@ int serve_command(Flags& flags) {
                             : (source.path / "").lexically_normal().parent_path().filename().string();
   settings.sampling = options.sampling.applied_to(model_sampling_defaults(model.metadata()));
   const Sampler checked(settings.sampling, tokenizer);
-  if (auto constraint = options.constraint.compile(tokenizer)) settings.constraint.emplace(std::move(*constraint));
   settings.template_variables = options.chat_template.variables;
   choose_disk_folder(options.engine);
   options.engine.embeds |= !model.network().decoder;
@@ -100,6 +99,7 @@ int serve_command(Flags& flags) {
   options.engine.memory.buffers = true;
 
   Engine engine(model, tokenizer, options.engine);
+  engine.grammar_for(settings.reply, settings.rule);  // a faulty one stops the start
   log_memory(model, engine, options.engine);
   server::Service service(model, tokenizer, chat_template, engine, std::move(settings));
   const std::string address = listener.url() + options.prefix;

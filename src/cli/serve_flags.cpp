@@ -1,6 +1,7 @@
 #include "cli/serve_flags.h"
 
 #include "cli/compute_flags.h"
+#include "cli/constraint_flags.h"
 #include "cli/escapes.h"
 #include "cli/model_flags.h"
 #include "cli/text_file.h"
@@ -8,8 +9,6 @@
 
 namespace khipu {
 namespace {
-
-constexpr int kMaxRunning = 1024;
 
 void add_list(Flags& flags, const Flag& flag, std::vector<std::string>& target) {
   flags.add_setter(flag, [&target](const std::string& text) {
@@ -84,7 +83,7 @@ void add_cache_flags(Flags& flags, ServeOptions& options) {
                     "LLAMA_ARG_N_PARALLEL", show_value(engine.max_running)},
                    [&engine](const std::string& text) {
                      const int count = parse_as<int>(text);
-                     if (count > kMaxRunning) fail("expected at most {}, found {}", kMaxRunning, text);
+                     if (count > Engine::kMaxRunning) fail("expected at most {}, found {}", Engine::kMaxRunning, text);
                      engine.max_running = count > 0 ? count : EngineOptions().max_running;
                    });
   flags.add({"--cache-prompt,!--no-cache-prompt", "", "reuse what has been read, which never changes a reply",
@@ -189,7 +188,7 @@ void parse_serve_flags(Flags& flags, ServeOptions& options) {
   add_route_flags(flags, options);
   add_reply_flags(flags, options);
   options.sampling.add_to(flags);
-  options.constraint.add_to(flags);
+  add_constraint_flags(flags, options.service.rule);
   add_template_flags(flags, options.chat_template);
   add_model_flags(flags, options.engine.model);
   add_compute_flags(flags, options.engine.context);

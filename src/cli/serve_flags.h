@@ -1,7 +1,6 @@
 // The flags of `serve`.
 #pragma once
 
-#include "cli/constraint_flags.h"
 #include "cli/model_source.h"
 #include "cli/sampling_flags.h"
 #include "cli/template_flags.h"
@@ -16,7 +15,6 @@ struct ServeOptions {
   EngineOptions engine;
   TemplateChoice chat_template;
   SamplingFlags sampling;
-  ConstraintFlags constraint;
   server::ListenerOptions listener;
   server::GuardOptions guard;
   std::string prefix;

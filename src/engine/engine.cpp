@@ -43,6 +43,7 @@ Engine::Core::Core(const Model& given_model, const Tokenizer& given_tokenizer, c
       tokenizer(given_tokenizer),
       options(given),
       plan(plan_memory(model, planned_context(model, options), options.memory)),
+      grammars(tokenizer, plan.buffers / 8),
       context(model.network(), plan.context),
       cache(context.memory(), {plan.cache, disk_options(model, options), [box = inbox] { box->wake(); }}),
       scheduler(cache,
@@ -119,6 +120,11 @@ Engine::Engine(const Model& model, const Tokenizer& tokenizer, const EngineOptio
 Engine::~Engine() {
   core_->inbox->wake([core = core_.get()] { core->stopping = true; });
   core_->thread.join();
+}
+
+std::shared_ptr<const ReplyGrammar> Engine::grammar_for(const ReplyOptions& options,
+                                                        const std::optional<AnswerRule>& rule) {
+  return core_->grammars.find(options.format, options.phase, rule);
 }
 
 std::shared_ptr<Ticket> Engine::submit(ReplyRequest request) {

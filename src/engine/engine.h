@@ -6,6 +6,7 @@
 
 #include "engine/embedder.h"
 #include "engine/memory_plan.h"
+#include "engine/reply_grammar.h"
 #include "engine/ticket.h"
 #include "models/model.h"
 
@@ -60,12 +61,14 @@ struct Outcome {
 // Any thread may call it. The model and the tokenizer must outlive it.
 class Engine {
  public:
-  static constexpr int kMaxWaiting = 2048;
+  static constexpr int kMaxRunning = 1024, kMaxWaiting = 2048;
 
   Engine(const Model& model, const Tokenizer& tokenizer, const EngineOptions& options);
   // Cancels what is under way, and writes the cache to the disk.
   ~Engine();
 
+  // For the rule and the format's calls. Null if there are neither. Throws if the rule is faulty.
+  std::shared_ptr<const ReplyGrammar> grammar_for(const ReplyOptions& options, const std::optional<AnswerRule>& rule);
   // A prompt that is empty, too long for the context or too large for the memory is refused before any work.
   std::shared_ptr<Ticket> submit(ReplyRequest request);
 

@@ -35,6 +35,7 @@ struct Engine::Core {
   const EngineOptions options;
   const MemoryPlan plan;
   const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
+  ReplyGrammars grammars;
   mutable std::mutex stats_mutex;
   EngineStats stats;
 

@@ -15,18 +15,15 @@
 namespace khipu {
 
 class Sampler;
-namespace grammar {
-class Constraint;
-}
+struct ReplyGrammar;
 
 struct ReplyOptions {
   int max_tokens = -1;  // negative: until the reply ends or the context is full. 0 only reads the prompt
   std::vector<std::string> stop_strings;  // they apply to the answer
   ReplyFormat format;
   ReplyPhase phase = ReplyPhase::kOpening;
-  int reasoning_tokens = -1;   // after so many the reasoning is closed for the model; negative for no limit
-  std::string answer_opening;  // after any reasoning, the model is made to write this first
-  bool reuse = true;           // otherwise the prompt is read whole
+  int reasoning_tokens = -1;  // after so many the reasoning is closed for the model; negative for no limit
+  bool reuse = true;          // otherwise the prompt is read whole
 
   int odds = -1;  // rivals to report with each token; negative for no odds at all
   bool odds_after_sampling = false;
@@ -42,8 +39,8 @@ struct ReplyRequest {
   ReplyOptions options;
   // The engine's until the reply ends. Without a sampler the prompt is only read.
   std::shared_ptr<Sampler> sampler;
-  std::shared_ptr<grammar::Constraint> constraint;  // may be null; it holds for the answer
-  std::function<void()> on_event;                   // called on the engine's thread when the ticket has news
+  std::shared_ptr<const ReplyGrammar> grammar;  // from Engine::grammar_for; may be null
+  std::function<void()> on_event;               // called on the engine's thread when the ticket has news
 };
 
 struct ReplyCounts {

@@ -15,7 +15,7 @@ class ReplyJob final : public Job {
       : core_(core),
         request_(std::move(request)),
         ticket_(std::move(ticket)),
-        writer_(request_, core.tokenizer, core.model.decoder_start_token().has_value()) {
+        writer_(request_, core.tokenizer, core.grammars, core.model.decoder_start_token().has_value()) {
     const Prompt& prompt = request_.prompt;
     counts_.prompt_tokens = static_cast<int>(prompt.tokens.size());
     owner = request_.owner;

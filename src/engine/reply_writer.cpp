@@ -3,78 +3,62 @@
 #include <utility>
 
 #include "engine/sampler.h"
-#include "grammar/constraint.h"
 #include "tokenizer/tokenizer.h"
 
 namespace khipu {
 
-ReplyWriter::ReplyWriter(const ReplyRequest& request, const Tokenizer& tokenizer, bool starts_text)
+ReplyWriter::ReplyWriter(const ReplyRequest& request, const Tokenizer& tokenizer, const ReplyGrammars& grammars,
+                         bool starts_text)
     : request_(request),
       tokenizer_(tokenizer),
       starts_text_(starts_text),
       parser_(request.options.format, request.options.phase),
       answer_(request.options.stop_strings),
-      opening_(request.options.answer_opening) {
-  if (request.constraint) request.constraint->restart();
-}
+      grammars_(grammars) {}
 
-// Also if it opens the reasoning.
-bool ReplyWriter::is_reasoning(Token token) const {
-  if (parser_.phase() != ReplyPhase::kOpening) return parser_.phase() == ReplyPhase::kReasoning;
-  // With channels, the opening is a header, and takes the place of reasoning.
-  if (parser_.format().has_channels && !opening_.empty()) return false;
-  return opened_ || (tokenizer_.type(token) != TokenType::kNormal &&
-                     parser_.format().reasoning_open.starts_with(tokenizer_.piece(token, /*special=*/true)));
-}
-
-// The first of the tokens that are still to be forced, after those of `text` have joined them.
-Token ReplyWriter::take_forced(std::string_view text) {
-  if (!text.empty()) std::ranges::copy(tokenizer_.encode(text, {.parse_special = true}), std::back_inserter(forced_));
-  if (forced_.empty()) fail("the vocabulary cannot spell \"{}\"", text);
+// Reasoning that is over its budget is closed for the model.
+std::optional<Token> ReplyWriter::take_forced() {
+  const int budget = request_.options.reasoning_tokens;
+  if (parser_.phase() == ReplyPhase::kReasoning && reasoning_tokens_++ >= budget && budget >= 0 && forced_.empty()) {
+    const ReplyFormat& format = parser_.format();
+    // A model that may call a tool is left one chance to choose its next channel.
+    const bool may_choose = format.calls && (reasoning_tokens_ == budget + 1 || !format.has_channels);
+    const std::string close = format.reasoning_close + (may_choose ? "" : format.answer_open);
+    std::ranges::copy(tokenizer_.encode(close, {.parse_special = true}), std::back_inserter(forced_));
+  }
+  if (!forced_.empty() && constraint_ && !constraint_->allows(forced_.front())) forced_.clear();
+  if (forced_.empty()) return std::nullopt;
   const Token token = forced_.front();
   forced_.pop_front();
   return token;
 }
 
-// The model's own tokens stand for as long as they spell the opening.
-Token ReplyWriter::follow_opening(Token drawn) {
-  const std::string_view piece = tokenizer_.piece(drawn, /*special=*/true);
-  if (piece.empty() || !(opening_.starts_with(piece) || piece.starts_with(opening_))) {
-    return take_forced(std::exchange(opening_, {}));
-  }
-  opening_.remove_prefix(std::min(piece.size(), opening_.size()));
-  return drawn;
-}
-
-// As in llama.cpp, a token is drawn freely first. That is mostly allowed, and spares a pass over the vocabulary.
-Token ReplyWriter::choose(std::span<const float> logits, std::span<const Token> history) {
-  if (parser_.phase() == ReplyPhase::kReasoning && reasoning_tokens_++ == request_.options.reasoning_tokens) {
-    return take_forced(parser_.format().reasoning_close);
-  }
-  if (!forced_.empty()) return take_forced({});
+// As in llama.cpp, a token is drawn freely first. That is mostly allowed, and spares the mask.
+Token ReplyWriter::draw(std::span<const float> logits, std::span<const Token> history) {
   std::optional<Token> token = request_.sampler->sample(logits, history);
-  if (token && is_reasoning(*token)) {
-    opened_ = true;
-    return *token;
-  }
-  if (token && !opening_.empty()) return follow_opening(*token);
-  grammar::Constraint* constraint = request_.constraint.get();
-  if (token && constraint != nullptr && !constraint->allows(*token)) {
+  if (token && constraint_ && !constraint_->allows(*token)) {
     std::vector<float> masked(logits.begin(), logits.end());
-    constraint->mask(masked);
+    constraint_->mask(masked);
     token = request_.sampler->sample(masked, history);
   }
   if (!token)
     fail("no token can be chosen: the biases or the grammar ban them all, or the model's weights are damaged");
-  if (constraint != nullptr && !tokenizer_.ends_generation(*token)) constraint->accept(*token);
   return *token;
+}
+
+Token ReplyWriter::choose(std::span<const float> logits, std::span<const Token> history) {
+  if (request_.grammar && !constraint_) constraint_.emplace(grammars_.follow(*request_.grammar));
+  const std::optional<Token> forced = take_forced();
+  const Token token = forced ? *forced : draw(logits, history);
+  if (constraint_ && !tokenizer_.ends_generation(token)) constraint_->accept(token);
+  return token;
 }
 
 std::string ReplyWriter::text_of(Token token) {
   if (std::exchange(starts_text_, false)) return tokenizer_.detokenize({&token, 1});
   const std::string_view spelling = tokenizer_.piece(token, /*special=*/true);
   const ReplyFormat& format = parser_.format();
-  const bool may_have_markers = parser_.phase() != ReplyPhase::kAnswer || format.has_channels || format.calls;
+  const bool may_have_markers = parser_.phase() != ReplyPhase::kAnswer || format.has_channels || constraint_;
   return std::string(may_have_markers && format.uses(spelling) ? spelling : tokenizer_.piece(token));
 }
 
@@ -93,9 +77,20 @@ bool ReplyWriter::cut_at_line(std::string& text, double seconds) {
   return options.max_seconds > 0 && seconds > options.max_seconds && text.find('\n') != std::string::npos;
 }
 
+// What might have become a stop string.
+void ReplyWriter::show_held(ReplyEvent& event) {
+  if (std::string held = answer_.finish(); !held.empty())
+    event.parts.push_back({ReplyPart::Kind::kAnswer, std::move(held)});
+}
+
 void ReplyWriter::show(std::vector<ReplyPart> parts, ReplyEvent& event) {
   for (ReplyPart& part : parts) {
-    if (part.kind == ReplyPart::Kind::kAnswer) part.text = answer_.push(part.text);
+    if (answer_.stopped_by()) return;
+    if (part.kind == ReplyPart::Kind::kAnswer) {
+      part.text = answer_.push(part.text);
+    } else {
+      show_held(event);
+    }
     if (!part.text.empty()) event.parts.push_back(std::move(part));
   }
 }
@@ -120,8 +115,7 @@ std::optional<ReplyEnd> ReplyWriter::write(std::span<const float> logits, std::s
 void ReplyWriter::finish(ReplyEvent& event) {
   show(parser_.push(characters_.finish()), event);
   show(parser_.finish(), event);
-  if (std::string rest = answer_.finish(); !rest.empty())
-    event.parts.push_back({ReplyPart::Kind::kAnswer, std::move(rest)});
+  show_held(event);
   if (const auto& stop = answer_.stopped_by()) event.cause = *stop;
 }
 

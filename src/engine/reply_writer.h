@@ -4,17 +4,18 @@
 #include <deque>
 
 #include "engine/reply.h"
+#include "engine/reply_grammar.h"
 #include "engine/reply_stream.h"
 
 namespace khipu {
 
 class Tokenizer;
 
-// The request and the tokenizer must outlive it.
+// What it is given must outlive it.
 class ReplyWriter {
  public:
   // `starts_text`: the reply does not continue its prompt, so it has no space before its first word.
-  ReplyWriter(const ReplyRequest& request, const Tokenizer& tokenizer, bool starts_text);
+  ReplyWriter(const ReplyRequest& request, const Tokenizer& tokenizer, const ReplyGrammars& grammars, bool starts_text);
 
   // Sets the event's token, odds and parts. Gives the reason if the text ends there. `seconds` count from the first
   // token. Throws if no token can be chosen.
@@ -27,10 +28,10 @@ class ReplyWriter {
 
  private:
   Token choose(std::span<const float> logits, std::span<const Token> history);
-  Token take_forced(std::string_view text);
-  Token follow_opening(Token drawn);
-  bool is_reasoning(Token token) const;
+  std::optional<Token> take_forced();
+  Token draw(std::span<const float> logits, std::span<const Token> history);
   std::string text_of(Token token);
+  void show_held(ReplyEvent& event);
   void show(std::vector<ReplyPart> parts, ReplyEvent& event);
   bool cut_at_line(std::string& text, double seconds);
 
@@ -40,8 +41,8 @@ class ReplyWriter {
   ReplyStream characters_{{}};
   ReplyParser parser_;
   ReplyStream answer_;
-  bool opened_ = false;       // a token has begun the marker of reasoning
-  std::string_view opening_;  // what is left of the one that the answer must have
+  const ReplyGrammars& grammars_;
+  std::optional<grammar::Constraint> constraint_;  // from the first token on: a request that waits has none
   int reasoning_tokens_ = 0;
   std::deque<Token> forced_;
   int indentation_ = -1;  // of the present line so far; negative past its blanks, and in the first line

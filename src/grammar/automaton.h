@@ -3,9 +3,11 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
-#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "base/token.h"
@@ -20,7 +22,9 @@ class Automaton {
   // The most stacks that are looked at for one state. Real grammars need a few for each of a choice's options.
   static constexpr size_t kMaxStacks = 200'000;
 
+  explicit Automaton(std::shared_ptr<const Grammar> grammar);
   explicit Automaton(Grammar grammar);
+  Automaton(Automaton&&) = default;
 
   // Each throws if the grammar reads the text in too many ways.
   State start();
@@ -34,8 +38,11 @@ class Automaton {
 
   bool may_end(State state) const { return states_[state].may_end; }
   bool awaits_token(State state) const { return states_[state].awaits_token; }
+  // The expressions that name a token, or all but one, and may come next.
+  std::vector<const Expression*> awaited_tokens(State state) const;
 
-  // Forgets all other states if they have grown many, and returns the new number of this one.
+  bool has_grown() const { return bytes_ > trim_bytes_; }
+  // Forgets all other states, and returns the new number of this one.
   State trim(State kept);
 
  private:
@@ -44,12 +51,13 @@ class Automaton {
   static constexpr Stack kEmpty = -1;
   struct Frame {
     Id expression;
-    int done;  // parts of a sequence, or rounds of a repetition
     Stack below;
+    uint64_t done;  // parts of a sequence, rounds of a repetition, or a bit for each member of a set
 
-    bool operator<(const Frame& other) const {
-      return std::tie(expression, done, below) < std::tie(other.expression, other.done, other.below);
-    }
+    bool operator==(const Frame&) const = default;
+  };
+  struct FrameHash {
+    size_t operator()(const Frame& frame) const noexcept;
   };
   struct Facts {
     std::span<const Stack> stacks;  // kEmpty, or with a byte or a token on top
@@ -58,19 +66,23 @@ class Automaton {
     std::array<State, 256> next;
   };
 
-  Stack push(Id expression, int done, Stack below);
+  const Expression& top_of(Stack stack) const { return grammar_->expressions[frames_[stack].expression]; }
+  Stack push(Id expression, uint64_t done, Stack below);
+  void enter(Id expression, Stack below, std::vector<Stack>& open);
   void expand(Frame top, std::vector<Stack>& open);
+  void expand_set(Frame top, std::vector<Stack>& open);
+  std::vector<Stack> closure(std::vector<Stack> open);
   State settle(std::vector<Stack> open);
-  template <class Matches>
-  std::vector<Stack> popped(State state, const Matches& matches) const;
   State find_next(State state, unsigned char byte);
 
-  Grammar grammar_;
-  std::vector<Frame> frames_;  // by Stack
-  std::map<Frame, Stack> stacks_;
+  std::shared_ptr<const Grammar> grammar_;
+  std::vector<Frame> frames_;        // by Stack
+  std::vector<uint64_t> last_seen_;  // by Stack + 1: the closure that came to it last
+  uint64_t closures_ = 0;
+  std::unordered_map<Frame, Stack, FrameHash> stacks_;
   std::vector<Facts> states_;
   std::map<std::vector<Stack>, State> by_stacks_;
-  size_t bytes_ = 0;  // of the frames and states
+  size_t bytes_ = 0, trim_bytes_;  // of the frames and states
 };
 
 }  // namespace khipu::grammar

@@ -1,21 +1,35 @@
 // Keeps a reply inside a grammar, token by token.
 #pragma once
 
-#include "grammar/automaton.h"
+#include <mutex>
+#include <optional>
 
-namespace khipu {
-class Tokenizer;
-}
+#include "grammar/token_index.h"
 
 namespace khipu::grammar {
 
-// A token that ends a reply is allowed only where the text is complete. Other control tokens spell nothing, so they
-// are allowed only where the grammar names them. The tokenizer must outlive it.
+// Threads share it. The tokenizer must outlive it.
+class Vocabulary {
+ public:
+  explicit Vocabulary(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  // It is made when a mask first needs it.
+  const TokenIndex& index() const;
+
+ private:
+  const Tokenizer& tokenizer_;
+  mutable std::once_flag indexed_;
+  mutable std::optional<TokenIndex> index_;
+};
+
+// A token that ends a reply is allowed only where the text is complete. Other control tokens spell a byte that is no
+// part of UTF-8, so they are allowed only where the grammar names them or takes any byte.
 class Constraint {
  public:
-  Constraint(Grammar grammar, const Tokenizer& tokenizer);
+  // The `markers` are control tokens that do spell their text, in order. The vocabulary must outlive it.
+  Constraint(std::shared_ptr<const Grammar> grammar, const Vocabulary& vocabulary, std::vector<Token> markers = {});
 
-  void restart() { state_ = automaton_.start(); }
   bool allows(Token token);
   // Sets the logits of the other tokens to minus infinity.
   void mask(std::span<float> logits);
@@ -23,9 +37,19 @@ class Constraint {
   void accept(Token token);
 
  private:
+  using State = Automaton::State;
+
+  std::string_view spelling(Token token) const;
+  std::optional<size_t> plain_characters_left();
+  TokenSet find_allowed();
+
   Automaton automaton_;
-  const Tokenizer& tokenizer_;
-  Automaton::State state_;
+  const Vocabulary& vocabulary_;
+  std::vector<Token> markers_;
+  State state_;
+  // Until the automaton is trimmed.
+  std::unordered_map<State, std::vector<State>> after_plain_;
+  std::unordered_map<State, TokenSet> masks_;
 };
 
 }  // namespace khipu::grammar

@@ -100,9 +100,9 @@ TEST(Grammar, ALongBoundIsCountedAlsoAcrossATrimming) {
   bool was_trimmed = false;
   for (int length = 0; length < kLength; ++length) {
     ASSERT_EQ(automaton.after_byte(state, '"'), Automaton::kDead);
-    const Automaton::State next = automaton.after_byte(state, 'a');
-    state = automaton.trim(next);
-    was_trimmed |= state < next;
+    state = automaton.after_byte(state, 'a');
+    was_trimmed |= automaton.has_grown();
+    if (automaton.has_grown()) state = automaton.trim(state);
   }
   EXPECT_TRUE(was_trimmed);
   EXPECT_EQ(automaton.after_byte(state, 'a'), Automaton::kDead);

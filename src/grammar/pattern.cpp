@@ -9,17 +9,16 @@ namespace {
 
 class Parser {
  public:
-  Parser(std::string_view pattern, Builder& builder, JsonSyntax& json)
-      : cursor_(pattern), builder_(builder), json_(json) {}
+  Parser(std::string_view pattern, Builder& builder, StringSyntax& syntax)
+      : cursor_(pattern), builder_(builder), syntax_(syntax) {}
 
   Id parse() {
-    const Id anything = builder_.repeat(json_.any_character(), 0);
     std::vector<Id> options;
     do {
       std::vector<Id> parts;
-      if (!cursor_.skip("^")) parts.push_back(anything);
+      if (!cursor_.skip("^")) parts.push_back(builder_.repeat(syntax_.character(all_but({})), 0));
       parts.push_back(sequence(0));
-      if (!cursor_.skip("$")) parts.push_back(anything);
+      if (!cursor_.skip("$")) parts.push_back(builder_.repeat(syntax_.any_character(), 0));
       options.push_back(builder_.sequence(std::move(parts)));
     } while (cursor_.skip("|"));
     if (!cursor_.rest().empty()) cursor_.fail_here("expected the end of the pattern");
@@ -30,7 +29,7 @@ class Parser {
   Id sequence(int depth) {
     std::vector<Id> parts;
     while (!cursor_.rest().empty() && !cursor_.at_any("|)$")) {
-      const Id part = cursor_.skip("(") ? group(depth + 1) : json_.character(characters());
+      const Id part = cursor_.skip("(") ? group(depth + 1) : syntax_.character(characters());
       const std::optional<Id> repeated = cursor_.take_repeat(builder_, part);
       if (repeated) cursor_.skip("?");  // a lazy repetition matches the same strings
       parts.push_back(repeated.value_or(part));
@@ -92,13 +91,13 @@ class Parser {
 
   Cursor cursor_;
   Builder& builder_;
-  JsonSyntax& json_;
+  StringSyntax& syntax_;
 };
 
 }  // namespace
 
-Id strings_matching(std::string_view pattern, Builder& builder, JsonSyntax& json) {
-  return Parser(pattern, builder, json).parse();
+Id strings_matching(std::string_view pattern, Builder& builder, StringSyntax& syntax) {
+  return Parser(pattern, builder, syntax).parse();
 }
 
 }  // namespace khipu::grammar

@@ -64,15 +64,22 @@ std::string percent_decoded(std::string_view text) {
 // Each subschema is declared where it is used and compiled later, so that nothing here is recursive.
 class Compiler {
  public:
-  explicit Compiler(std::string_view text) : root_(parse_json(text, "it", kLimits)) {}
+  // With a style, it is lenient.
+  Compiler(std::string_view text, const ArgumentStyle* style)
+      : root_(parse_json(text, "it", kLimits)),
+        is_lenient_(style != nullptr),
+        outermost_(style != nullptr ? argument_notation(builder_, *style)
+                                    : std::make_unique<LiteralNotation>(builder_, LiteralStyle())) {}
 
   CompiledSchema compile() && {
-    const Id root = rule_for(root_, "#");
+    const Id root = rule_for(root_, *outermost_, "#");
     for (; !pending_.empty(); pending_.pop_front()) {
       try {
         builder_.define(current().rule, body(*current().schema));
       } catch (const Error& error) {
-        fail("at {}: {}", current().place, error.what());
+        if (!is_lenient_) fail("at {}: {}", current().place, error.what());
+        relax("the schema", error.what());
+        builder_.define(current().rule, notation().any_value());
       }
     }
     return {std::move(builder_).finish(root), {warnings_.begin(), warnings_.end()}};
@@ -81,23 +88,29 @@ class Compiler {
  private:
   struct Pending {
     const Json* schema;
+    Notation* notation;
     std::string place;
     Id rule;
     int merges;  // since the last step into a value
   };
 
   const Pending& current() const { return pending_.front(); }
+  Notation& notation() const { return *current().notation; }
 
-  Id rule_for(const Json& schema, std::string place, int merges = 0) {
-    if (const auto known = rules_.find(&schema); known != rules_.end()) return known->second;
+  Id rule_for(const Json& schema, Notation& written_in, std::string place, int merges = 0) {
+    const std::pair key(&schema, &written_in);
+    if (const auto known = rules_.find(key); known != rules_.end()) return known->second;
     if (place.size() > kMaxPlaceBytes)
       place = "..." + place.substr(place.find('/', place.size() - kMaxPlaceBytes / 2) + 1, kMaxPlaceBytes / 2);
-    const Id rule = rules_[&schema] = builder_.declare("the schema at " + place);
-    pending_.push_back({&schema, std::move(place), rule, merges});
+    const Id rule = rules_[key] = builder_.declare("the schema at " + place);
+    pending_.push_back({&schema, &written_in, std::move(place), rule, merges});
     return rule;
   }
   Id rule_within(const Json& schema, std::string_view step) {
-    return rule_for(schema, fmt::format("{}/{}", current().place, step));
+    return rule_for(schema, notation().inner(), fmt::format("{}/{}", current().place, step));
+  }
+  Id rule_within_or_any(const Json& schema, const char* keyword) {
+    return schema.contains(keyword) ? rule_within(schema[keyword], keyword) : notation().inner().any_value();
   }
 
   void relax(std::string_view keyword, std::string_view reason) {
@@ -114,7 +127,7 @@ class Compiler {
     }
     const auto [place, is_new] = merged_.try_emplace(std::move(text));
     if (is_new) place->second = parse_json(place->first, "the combination of its parts", kLimits);
-    return rule_for(place->second, current().place, current().merges + 1);
+    return rule_for(place->second, notation(), current().place, current().merges + 1);
   }
 
   Json merge(const Json& first, const Json& second) {
@@ -124,7 +137,8 @@ class Compiler {
 
   // The schema `part`, which lies at `place`, under the assertions that stand beside it.
   Id narrowed(const Json& part, std::string place, const Json& others) {
-    return others.empty() ? rule_for(part, std::move(place), current().merges) : rule_for_merged(merge(others, part));
+    return others.empty() ? rule_for(part, notation(), std::move(place), current().merges)
+                          : rule_for_merged(merge(others, part));
   }
 
   Id reference(const Json& schema) {
@@ -157,6 +171,21 @@ class Compiler {
     return builder_.choice(std::move(options));
   }
 
+  Id constant(const Json& value, Notation& written_in) {
+    if (value.is_number()) return written_in.number(builder_.literal(value.dump()));
+    if (value.is_string()) {
+      return written_in.string([&](StringSyntax& syntax) { return syntax.text(value.get_ref<const std::string&>()); });
+    }
+    if (!value.is_structured()) return written_in.word(value.dump());
+    Members members;
+    Items items{{}, builder_.nothing(), static_cast<int>(value.size()), static_cast<int>(value.size())};
+    for (const auto& item : value.items()) {
+      items.leading.push_back(constant(item.value(), written_in.inner()));
+      members.listed.push_back({item.key(), items.leading.back(), true});
+    }
+    return value.is_array() ? written_in.array(items) : written_in.object(members);
+  }
+
   Id listed(const Json& schema, const char* keyword, const Json& values) {
     const Json types = listed_types(schema.value("type", Json::array()));
     const Json others = others_than(schema, keyword);
@@ -167,16 +196,16 @@ class Compiler {
     for (const Json& value : values) {
       const bool fits =
           std::any_of(types.begin(), types.end(), [&](const Json& type) { return has_type(value, type); });
-      if (fits || !schema.contains("type")) options.push_back(builder_.literal(value.dump()));
+      if (fits || !schema.contains("type")) options.push_back(constant(value, notation()));
     }
     return builder_.choice(std::move(options));
   }
 
   Id object(const Json& schema) {
     const bool has_rule = schema.contains("additionalProperties");
-    const Id other = has_rule ? rule_within(schema["additionalProperties"], "additionalProperties") : json_.any_value();
+    const Id other = rule_within_or_any(schema, "additionalProperties");
     auto unlisted = schema.value("required", std::set<std::string>());
-    std::vector<JsonSyntax::Member> members;
+    std::vector<Member> members;
     if (schema.contains("properties")) {
       for (const auto& item : schema["properties"].items()) {
         members.push_back(
@@ -186,7 +215,7 @@ class Compiler {
     for (const std::string& name : unlisted) members.push_back({name, other, true});
     // The standard allows more properties unless told otherwise, but who lists some seldom wants a model to add more.
     const bool is_open = has_rule ? schema["additionalProperties"] != false : !schema.contains("properties");
-    return json_.object(members, is_open ? std::optional(other) : std::nullopt);
+    return notation().object({std::move(members), is_open ? std::optional(other) : std::nullopt});
   }
 
   Id array(const Json& schema) {
@@ -198,24 +227,25 @@ class Compiler {
     for (size_t index = 0; schema.contains(leading_keyword) && index < schema[leading_keyword].size(); ++index) {
       leading.push_back(rule_within(schema[leading_keyword][index], fmt::format("{}/{}", leading_keyword, index)));
     }
-    const Id rest = schema.contains(rest_keyword) ? rule_within(schema[rest_keyword], rest_keyword) : json_.any_value();
-    return json_.array(leading, rest, count_or(schema, "minItems", 0), count_or(schema, "maxItems", kUnbounded));
+    return notation().array({std::move(leading), rule_within_or_any(schema, rest_keyword),
+                             count_or(schema, "minItems", 0), count_or(schema, "maxItems", kUnbounded)});
   }
 
   Id of_type(const Json& schema, const std::string& type) {
     if (type == "object") return object(schema);
     if (type == "array") return array(schema);
-    if (type == "string") return scalars_.string(schema);
-    if (type == "integer") return scalars_.integer(schema);
-    if (type == "number") return scalars_.number(schema);
-    if (type == "boolean") return builder_.choice({builder_.literal("true"), builder_.literal("false")});
-    if (type == "null") return builder_.literal("null");
+    if (type == "string")
+      return notation().string([&](StringSyntax& syntax) { return scalars_.contents(schema, syntax); });
+    if (type == "integer") return notation().number(scalars_.integer(schema));
+    if (type == "number") return notation().number(scalars_.number(schema));
+    if (type == "boolean") return builder_.choice({notation().word("true"), notation().word("false")});
+    if (type == "null") return notation().word("null");
     fail("the type {:.40} is none of object, array, string, integer, number, boolean and null", type);
   }
 
   Id body(const Json& schema) {
     check_keywords(schema);
-    if (schema.is_boolean()) return schema == true ? json_.any_value() : builder_.nothing();
+    if (schema.is_boolean()) return schema == true ? notation().any_value() : builder_.nothing();
     if (schema.contains("$ref")) return reference(schema);
     if (schema.contains("allOf")) return all_of(schema);
     if (schema.contains("anyOf")) return any_of(schema, "anyOf");
@@ -231,19 +261,19 @@ class Compiler {
       if (is_assertion(item.key()) && !is_enforced(item.key()) && !is_idle) relax(item.key(), "it is not supported");
     }
     const Json types = schema.contains("type") ? listed_types(schema["type"]) : implied_types(schema);
-    if (types.empty() && !schema.contains("type")) return json_.any_value();
+    if (types.empty() && !schema.contains("type")) return notation().any_value();
     std::vector<Id> options;
     for (const std::string& type : types.get<std::set<std::string>>()) options.push_back(of_type(schema, type));
     return builder_.choice(std::move(options));
   }
 
   const Json root_;
+  const bool is_lenient_;
   Builder builder_;
-  JsonSyntax json_{builder_};
-  ScalarRules scalars_{builder_, json_,
-                       [this](std::string_view keyword, std::string_view reason) { relax(keyword, reason); }};
+  const std::unique_ptr<Notation> outermost_;
+  ScalarRules scalars_{builder_, [this](std::string_view keyword, std::string_view reason) { relax(keyword, reason); }};
   std::deque<Pending> pending_;
-  std::map<const Json*, Id> rules_;
+  std::map<std::pair<const Json*, Notation*>, Id> rules_;
   std::map<std::string, Json> merged_;  // by their text
   size_t merged_bytes_ = 0;
   std::set<std::string> warnings_;
@@ -251,6 +281,12 @@ class Compiler {
 
 }  // namespace
 
-CompiledSchema compile_schema(std::string_view json_text) { return Compiler(json_text).compile(); }
+CompiledSchema compile_schema(std::string_view json_text) { return Compiler(json_text, nullptr).compile(); }
+
+CompiledSchema compile_arguments(std::string_view json_text, const ArgumentStyle& style) try {
+  return Compiler(json_text, &style).compile();
+} catch (const Error& error) {
+  return {Compiler("true", &style).compile().grammar, {fmt::format("the schema is not enforced: {}", error.what())}};
+}
 
 }  // namespace khipu::grammar

@@ -1,9 +1,7 @@
 // JSON Schema. docs/constraints.md lists the keywords that are enforced.
 #pragma once
 
-#include <span>
-
-#include "grammar/grammar.h"
+#include "grammar/argument_notation.h"
 
 namespace khipu::grammar {
 
@@ -16,8 +14,7 @@ struct CompiledSchema {
 // An Error names the place in the schema.
 CompiledSchema compile_schema(std::string_view json_text);
 
-// Both log the first few warnings, each after `name`.
-void log_schema_warnings(std::span<const std::string> warnings, std::string_view name);
-Grammar warn_of_gaps(CompiledSchema schema, std::string_view name);
+// For a tool's parameters. No schema is an Error: where one is faulty, any value is allowed, with a warning.
+CompiledSchema compile_arguments(std::string_view json_text, const ArgumentStyle& style);
 
 }  // namespace khipu::grammar

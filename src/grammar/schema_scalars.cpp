@@ -41,8 +41,9 @@ struct Bound {
   }
 
   static int64_t clamped(double whole) {
-    constexpr auto kLargest = static_cast<double>(JsonSyntax::kLargest);
-    return static_cast<int64_t>(std::clamp(whole, -kLargest, kLargest + 1));
+    constexpr auto kLargest = static_cast<double>(NumberSyntax::kLargest);
+    return std::isinf(whole) ? -NumberSyntax::kNoBound
+                             : static_cast<int64_t>(std::clamp(whole, -kLargest, kLargest + 1));
   }
   int64_t first_integer() const { return clamped(is_open ? std::floor(value) + 1 : std::ceil(value)); }
 
@@ -60,7 +61,7 @@ int count_or(const Json& schema, const char* keyword, int usual) {
                                   : usual;
 }
 
-std::optional<Id> ScalarRules::patterned(const Json& schema) {
+std::optional<Id> ScalarRules::patterned(const Json& schema, StringSyntax& syntax) {
   const bool has_pattern = schema.contains("pattern");
   const std::string pattern =
       has_pattern ? schema["pattern"].get<std::string>() : pattern_of(schema.value("format", ""));
@@ -69,38 +70,41 @@ std::optional<Id> ScalarRules::patterned(const Json& schema) {
   }
   if (pattern.empty()) return std::nullopt;
   try {
-    return strings_matching(pattern, builder_, json_);
+    return strings_matching(pattern, builder_, syntax);
   } catch (const Error& error) {
     relax_("pattern", error.what());
     return std::nullopt;
   }
 }
 
-Id ScalarRules::string(const Json& schema) {
-  const std::optional<Id> contents = patterned(schema);
+Id ScalarRules::contents(const Json& schema, StringSyntax& syntax) {
+  const std::optional<Id> matching = patterned(schema, syntax);
   for (const char* keyword : {"minLength", "maxLength"}) {
-    if (contents && schema.contains(keyword)) relax_(keyword, "there is a pattern or a format too");
+    if (matching && schema.contains(keyword)) relax_(keyword, "there is a pattern or a format too");
   }
-  return json_.quoted(contents ? *contents
-                               : builder_.repeat(json_.any_character(), count_or(schema, "minLength", 0),
-                                                 count_or(schema, "maxLength", kUnbounded)));
+  if (matching) return *matching;
+  const int least = count_or(schema, "minLength", 0);
+  // The closing marker would be counted among the characters.
+  if (least > 0 && syntax.is_raw()) relax_("minLength", "this model writes strings without escapes");
+  return builder_.repeat(syntax.any_character(), syntax.is_raw() ? 0 : least,
+                         count_or(schema, "maxLength", kUnbounded));
 }
 
 Id ScalarRules::integer(const Json& schema) {
-  return json_.integer(lower_bound_of(schema).first_integer(), -upper_bound_of(schema).first_integer());
+  return numbers_.integer(lower_bound_of(schema).first_integer(), -upper_bound_of(schema).first_integer());
 }
 
 Id ScalarRules::number(const Json& schema) {
   const Bound lower = lower_bound_of(schema);
   const Bound upper = upper_bound_of(schema);
-  if (std::isinf(lower.value) && std::isinf(upper.value)) return json_.any_number();
+  if (std::isinf(lower.value) && std::isinf(upper.value)) return numbers_.any();
   if (lower.value != std::floor(lower.value) || upper.value != std::floor(upper.value)) {
     relax_("a bound that is not whole", "the next whole number outside it is used");
   }
   const Id zeros = builder_.sequence({builder_.literal("."), builder_.repeat(builder_.literal("0"), 1, 6)});
   return builder_.choice(
       {builder_.sequence({integer(schema), builder_.optional(zeros)}),
-       json_.fraction(Bound::clamped(std::floor(lower.value)), -Bound::clamped(std::floor(upper.value)))});
+       numbers_.fraction(Bound::clamped(std::floor(lower.value)), -Bound::clamped(std::floor(upper.value)))});
 }
 
 }  // namespace khipu::grammar

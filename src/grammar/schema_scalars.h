@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "base/json.h"
-#include "grammar/json_syntax.h"
+#include "grammar/number_syntax.h"
+#include "grammar/string_syntax.h"
 
 namespace khipu::grammar {
 
@@ -13,18 +15,17 @@ class ScalarRules {
   // It is told of each keyword that is not enforced, with the reason.
   using Relax = std::function<void(std::string_view keyword, std::string_view reason)>;
 
-  ScalarRules(Builder& builder, JsonSyntax& json, Relax relax)
-      : builder_(builder), json_(json), relax_(std::move(relax)) {}
+  ScalarRules(Builder& builder, Relax relax) : builder_(builder), numbers_(builder), relax_(std::move(relax)) {}
 
-  Id string(const Json& schema);
+  Id contents(const Json& schema, StringSyntax& syntax);
   Id integer(const Json& schema);
   Id number(const Json& schema);
 
  private:
-  std::optional<Id> patterned(const Json& schema);
+  std::optional<Id> patterned(const Json& schema, StringSyntax& syntax);
 
   Builder& builder_;
-  JsonSyntax& json_;
+  NumberSyntax numbers_;
   Relax relax_;
 };
 

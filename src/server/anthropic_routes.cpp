@@ -55,8 +55,6 @@ Fields translate(const Fields& body) {
   return chat.finish();
 }
 
-JsonText typed(std::string_view type) { return JsonText::object({{"type", type}}); }
-
 // With `whole` it has its text, and otherwise is empty, as it starts in a stream.
 JsonText describe_block(const ReplyPart& part, bool whole) {
   const std::string_view text = whole ? std::string_view(part.text) : "";
@@ -93,7 +91,7 @@ class AnthropicDialect final : public Dialect {
 
   void gained(const Choice& /*choice*/, const Progress& progress, Events& events) override {
     for (const ReplyPart& part : progress.parts) {
-      if (open_ != part.kind || part.kind == Kind::kCall) {
+      if (open_ != part.kind || !part.name.empty()) {
         close_block(events);
         open_ = part.kind;
         add_block_event("content_block_start", "content_block", describe_block(part, false), events);
@@ -131,7 +129,10 @@ class AnthropicDialect final : public Dialect {
 
   JsonText describe_message(const Choice& choice) const {
     JsonText blocks = JsonText::array();
-    for (const ReplyPart& part : choice.whole.parts) blocks.push(describe_block(part, true));
+    for (const ReplyPart& part : choice.whole.parts) {
+      // An input has to be an object, and that of a call that was cut short is none.
+      if (part.kind != Kind::kCall || part.is_whole) blocks.push(describe_block(part, true));
+    }
     JsonText message = typed("message").add("id", id_).add("role", "assistant").add("model", service_.name());
     return add_stop(message.add("content", blocks), choice)
         .add("usage", describe_usage(prompt_tokens(), choice.counts));

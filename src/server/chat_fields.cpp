@@ -12,11 +12,8 @@ void check_content(const Fields& message) {
   if (!message.has("content") || message.any("content").is(Kind::kString)) return;
   if (!message.any("content").is(Kind::kList)) message.refuse("content", "a string or an array of parts");
   for (const Fields& part : message.objects("content")) {
-    const std::string type = part.text("type");
-    for (const std::string_view medium : {"image", "audio", "video", "file"}) {
-      if (type.find(medium) != std::string::npos) refuse_media(part.path_to(type));
-    }
-    if (type != "text") part.refuse("type", "\"text\"");
+    refuse_if_media(part);
+    if (part.text("type") != "text") part.refuse("type", "\"text\"");
     part.require("text");
     part.text("text");
   }
@@ -57,7 +54,7 @@ ChatRequest read_chat(const Fields& body, const Service& service) {
   for (const Fields& tool : body.objects("tools")) {
     if (tool.text("type", "function") != "function") continue;
     tool.object("function").require("name");
-    tool.object("function").text("name");
+    if (tool.object("function").text("name").empty()) tool.object("function").refuse("name", "a name");
     functions.push_back(tool.whole());
   }
   ChatRequest request{.messages = body.list("messages"),

@@ -39,6 +39,11 @@ void Events::add(const JsonText& data, std::string_view name) {
   bytes.append("data: ").append(data.text()).append("\n\n");
 }
 
+Dialect::Dialect(const Call& call, Order order)
+    : service_(call.service),
+      order_(std::move(order)),
+      grammar_(service_.engine.grammar_for(order_.reply, order_.rule)) {}
+
 void Dialect::add_report(JsonText& object, const ReplyCounts& counts) const {
   const Miss& miss = counts.miss;
   object.add("timings", describe_timings(counts));
@@ -47,7 +52,9 @@ void Dialect::add_report(JsonText& object, const ReplyCounts& counts) const {
   if (order_.dropped_messages > 0) {
     object.add("trimmed", JsonText::object({{"messages", order_.dropped_messages}, {"tokens", order_.dropped_tokens}}));
   }
-  if (!order_.warnings.empty()) object.add("warnings", JsonText::array_of(order_.warnings));
+  std::vector<std::string> warnings = order_.warnings;
+  if (grammar_) warnings.insert(warnings.end(), grammar_->warnings.begin(), grammar_->warnings.end());
+  if (!warnings.empty()) object.add("warnings", JsonText::array_of(warnings));
 }
 
 void Dialect::add_progress(JsonText& object, const ReplyCounts& counts) const {

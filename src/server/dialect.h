@@ -7,7 +7,7 @@ namespace khipu::server {
 
 // What a reply has gained.
 struct Progress {
-  std::vector<ReplyPart> parts;  // no two neighbours are of one kind, but for calls
+  std::vector<ReplyPart> parts;  // none continues the one before it
   std::vector<Token> tokens;
   std::vector<TokenOdds> odds;
 
@@ -37,10 +37,11 @@ struct Events {
 // It holds the order. All calls come on one thread.
 class Dialect {
  public:
-  Dialect(const Call& call, Order order) : service_(call.service), order_(std::move(order)) {}
+  Dialect(const Call& call, Order order);
   virtual ~Dialect() = default;
 
   const Order& order() const { return order_; }
+  const std::shared_ptr<const ReplyGrammar>& grammar() const { return grammar_; }
 
   virtual JsonText whole(std::span<const Choice> choices) = 0;
 
@@ -65,6 +66,9 @@ class Dialect {
 
   Service& service_;
   const Order order_;
+
+ private:
+  const std::shared_ptr<const ReplyGrammar> grammar_;
 };
 
 // Submits the order, and answers as the replies come.

@@ -54,4 +54,7 @@ struct JsonText::Member {
   JsonText value;
 };
 
+// An object that so far has only its `type`.
+inline JsonText typed(std::string_view type) { return JsonText::object({{"type", type}}); }
+
 }  // namespace khipu::server

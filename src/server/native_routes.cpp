@@ -119,7 +119,7 @@ std::unique_ptr<Answer> infill(const Call& call) {
     file.require("text");
     request.files.push_back({file.text("filename", "tmp"), file.text("text")});
   }
-  order.prompts.push_back({service.infill(request)});
+  order.prompts.push_back(plain_prompt(service.infill(request), service.tokenizer));
   return answer_in(std::make_unique<NativeDialect>(call, std::move(order)), call);
 }
 

@@ -11,18 +11,21 @@ namespace {
 
 using Kind = ReplyPart::Kind;
 
-// Calls come together, at the end of a reply.
+// In a stream, only the first piece of a call has more than its index and arguments.
 void add_calls(JsonText& message, const Progress& progress, bool with_indices) {
-  JsonText calls = JsonText::array();
-  int count = 0;
+  std::vector<JsonText> calls;
   for (const ReplyPart& part : progress.parts) {
     if (part.kind != Kind::kCall) continue;
-    const JsonText function = JsonText::object({{"name", part.name}, {"arguments", part.text}});
-    JsonText call = JsonText::object({{"id", part.id}, {"type", "function"}, {"function", function}});
-    calls.push(with_indices ? call.add("index", count) : call);
-    ++count;
+    JsonText& call = calls.emplace_back(JsonText::object());
+    JsonText function = JsonText::object();
+    if (with_indices) call.add("index", part.index);
+    if (!part.name.empty()) {
+      call.add("id", part.id).add("type", "function");
+      function.add("name", part.name);
+    }
+    call.add("function", function.add("arguments", part.text));
   }
-  if (count > 0) message.add("tool_calls", calls);
+  if (!calls.empty()) message.add("tool_calls", JsonText::array_of(calls));
 }
 
 class OpenAiDialect final : public Dialect {

@@ -6,6 +6,7 @@
 #include "server/chat_fields.h"
 #include "server/prompt_fields.h"
 #include "server/sampling_fields.h"
+#include "server/tool_fields.h"
 
 namespace khipu::server {
 namespace {
@@ -32,44 +33,6 @@ int read_odds(const Fields& body) {
   return -1;
 }
 
-// Empty if the model may choose.
-std::string required_function(const Fields& body) {
-  if (!body.any("tool_choice").is(jinja::Kind::kDict)) return "";
-  const Fields function = body.object("tool_choice").object("function");
-  function.require("name");
-  const auto is_named = [&](const Fields& tool) {
-    return tool.object("function").text("name") == function.text("name");
-  };
-  if (std::ranges::none_of(body.objects("tools"), is_named)) function.refuse("name", "the name of one of the tools");
-  return function.text("name");
-}
-
-void read_tool_use(const Fields& body, const ChatTemplate& chat_template, Order& order) {
-  const std::string name = required_function(body);
-  const std::string choice = name.empty() ? body.text("tool_choice", "auto") : "required";
-  if (choice != "auto" && choice != "none" && choice != "required")
-    body.refuse("tool_choice", "auto, none, required or an object");
-  order.parallel_calls = body.flag("parallel_tool_calls", true);
-  for (const Fields& tool : body.objects("tools")) {
-    if (const std::string type = tool.text("type", "function"); type != "function") {
-      order.warnings.push_back(
-          fmt::format("`{}` is {:.40}, and only functions are offered to the model", tool.path_to("type"), type));
-    }
-  }
-  if (!body.any("tools").truthy() || choice == "none") return;
-  const std::optional<CallFormat>& format = chat_template.call_format();
-  if (!format) {
-    order.warnings.emplace_back("`tools`: the chat template has no known format for calls, so any come back as text");
-    return;
-  }
-  ReplyOptions& reply = order.reply;
-  reply.format.calls = format;
-  reply.format.tools = body.any("tools");
-  if (choice != "required") return;
-  order.constraint.reset();
-  reply.answer_opening = (reply.format.has_channels ? "<|channel|>commentary " : "") + format->opening(name);
-}
-
 }  // namespace
 
 Order read_order(const Fields& body, const Service& service) {
@@ -78,12 +41,11 @@ Order read_order(const Fields& body, const Service& service) {
   Order order{.copies = body.count("n_cmpl", body.count("n", 1, 1, service.slots.size()), 1, service.slots.size()),
               .reply = service.options.reply,
               .sampling = read_sampling(body, service),
+              .rule = read_rule(body, service),
               .slot = body.count("id_slot", -1),
               .stream = body.flag("stream"),
               .progress = body.flag("return_progress"),
               .timings_per_token = body.flag("timings_per_token")};
-  if (auto constraint = read_constraint(body, service, order.warnings))
-    order.constraint.emplace(std::move(*constraint));
   ReplyOptions& reply = order.reply;
   for (const std::string_view name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
     if (const int limit = body.count(name, -1, -2); limit >= 0) reply.max_tokens = limit;
@@ -126,6 +88,7 @@ Order read_chat_order(const Fields& body, const Service& service) {
   if (body.text("reasoning_format", service.options.parse_reasoning ? "auto" : "none") != "none" ||
       (format.has_channels && body.any("tools").truthy())) {
     reply.format = format;
+    reply.format.may_reason = chat.may_reason;
     reply.phase = chat.phase;
   }
   read_tool_use(body, service.chat_template, order);

@@ -10,8 +10,8 @@ struct Order {
   int copies = 1;  // replies to each
   ReplyOptions reply;
   SamplingOptions sampling;
-  std::optional<grammar::Constraint> constraint;
-  bool parallel_calls = true;  // otherwise only the first is passed on
+  std::optional<AnswerRule> rule;
+  bool parallel_calls = true;
   int slot = -1;
 
   bool stream = false;

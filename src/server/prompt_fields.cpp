@@ -11,6 +11,13 @@ void refuse_media(std::string_view path) {
   fail("`{}` is an image or other media, and this server reads only text: send the request without it", path);
 }
 
+void refuse_if_media(const Fields& part) {
+  const std::string type = part.text("type");
+  for (const std::string_view medium : {"image", "audio", "video", "file", "document"}) {
+    if (type.find(medium) != std::string::npos) refuse_media(part.path_to(type));
+  }
+}
+
 Token read_token(const Value& value, std::string_view path, const Tokenizer& tokenizer) {
   if (!value.is(Kind::kInteger) || value.as_integer() < 0 || value.as_integer() >= tokenizer.size()) {
     fail("`{}` has {} where a token id from 0 to {} belongs", path, describe_json(value), tokenizer.size() - 1);

@@ -17,5 +17,7 @@ std::vector<Token> read_tokens(const jinja::Value& value, std::string_view path,
 std::vector<std::vector<Token>> read_prompts(const Fields& fields, std::string_view name, const Tokenizer& tokenizer);
 
 [[noreturn]] void refuse_media(std::string_view path);
+// For a part of a message's content.
+void refuse_if_media(const Fields& part);
 
 }  // namespace khipu::server

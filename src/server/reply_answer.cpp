@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "engine/sampler.h"
-#include "grammar/schema.h"
+#include "formats/printable.h"
 #include "server/dialect.h"
 #include "server/errors.h"
 #include "server/sampling_fields.h"
@@ -13,6 +13,7 @@ namespace khipu::server {
 namespace {
 
 constexpr size_t kMaxChoices = 1024;
+constexpr size_t kLongestWarning = 400;
 constexpr size_t kPieceBytes = 64 * kKiB;
 // The order, the request and its job each have the tokens.
 constexpr size_t kPromptTokenBytes = 3 * sizeof(Token);
@@ -21,30 +22,26 @@ constexpr size_t kOddsBytes = 400;
 
 void add_to(Progress& progress, const ReplyEvent& event, bool with_odds) {
   for (const ReplyPart& part : event.parts) {
-    if (progress.parts.empty() || progress.parts.back().kind != part.kind || part.kind == ReplyPart::Kind::kCall) {
+    if (progress.parts.empty() || !part.continues(progress.parts.back())) {
       progress.parts.push_back(part);
     } else {
       progress.parts.back().text += part.text;
+      progress.parts.back().is_whole = part.is_whole;
     }
   }
   if (event.kind == ReplyEvent::Kind::kToken) progress.tokens.push_back(event.token);
   if (event.odds && with_odds) progress.odds.push_back(*event.odds);
 }
 
-// A model's own id is kept, so that the call is sent back as it was written. Mistral's templates insist on 9
-// characters.
-void name_calls(std::vector<ReplyPart>& parts, Choice& choice, bool parallel) {
-  std::set<std::string> taken;
-  std::vector<ReplyPart> kept;
+// A model's own id is kept, so that the call is sent back as it was written.
+void name_calls(std::vector<ReplyPart>& parts, Choice& choice, std::set<std::string>& taken, bool parallel) {
+  // Calls that end the reasoning are not held to a grammar.
+  if (!parallel) std::erase_if(parts, [](const ReplyPart& part) { return part.index > 0; });
   for (ReplyPart& part : parts) {
-    if (part.kind == ReplyPart::Kind::kCall) {
-      if (choice.calls > 0 && !parallel) continue;
-      ++choice.calls;
-      if (part.id.empty() || !taken.insert(part.id).second) part.id = random_id("", 9);
-    }
-    kept.push_back(std::move(part));
+    if (part.name.empty()) continue;
+    ++choice.calls;
+    if (part.id.empty() || !taken.insert(part.id).second) part.id = random_id("", kShortIdLength);
   }
-  parts = std::move(kept);
 }
 
 std::string ending_words(const Choice& choice) {
@@ -75,16 +72,15 @@ class ReplyAnswer final : public Answer {
     if (count > 1 && tokens * kPromptTokenBytes > service_.engine.memory_plan().buffers / 2) {
       fail("{} prompts of {} tokens in all need more memory than one request may have", count, tokens);
     }
-    grammar::log_schema_warnings(order.warnings, fmt::format("request {}", number_));
+    if (!order.warnings.empty()) log_warning("request {}: {}", number_, printable(order.warnings[0], kLongestWarning));
 
     const JsonText settings = describe_settings(order.sampling, order.reply, service_.tokenizer);
     for (int index = 0; index < static_cast<int>(count); ++index) {
       SamplingOptions sampling = order.sampling;
       if (sampling.seed) *sampling.seed += index % order.copies;
-      std::shared_ptr<Ticket> ticket = service_.engine.submit(
-          {order.prompts[index / order.copies], owner_, order.reply,
-           std::make_shared<Sampler>(sampling, service_.tokenizer),
-           order.constraint ? std::make_shared<grammar::Constraint>(*order.constraint) : nullptr, wake});
+      std::shared_ptr<Ticket> ticket =
+          service_.engine.submit({order.prompts[index / order.copies], owner_, order.reply,
+                                  std::make_shared<Sampler>(sampling, service_.tokenizer), dialect_->grammar(), wake});
       lines_.push_back({std::move(ticket)});
       choices_.push_back({index, service_.slots.take(index == 0 ? order.slot : -1, number_, owner_, settings)});
     }
@@ -124,6 +120,7 @@ class ReplyAnswer final : public Answer {
   struct Line {
     std::shared_ptr<Ticket> ticket;
     Progress unsent;
+    std::set<std::string> call_ids;
   };
 
   void drain(Choice& choice, Line& line, Events& events) {
@@ -133,7 +130,7 @@ class ReplyAnswer final : public Answer {
       if (!event) return;
       const bool is_end = event->kind == ReplyEvent::Kind::kEnd;
       choice.counts = event->counts;
-      if (is_end) name_calls(event->parts, choice, order.parallel_calls);
+      name_calls(event->parts, choice, line.call_ids, order.parallel_calls);
       service_.slots.note_progress(choice.slot, choice.counts.generated_tokens);
       add_to(choice.whole, *event, !order.stream);
       if (order.stream) {

@@ -31,6 +31,18 @@ void translate_item(const Fields& item, Translation& chat) {
   }
 }
 
+void translate_choice(const Fields& body, Translation& chat) {
+  if (!body.any("tool_choice").is(jinja::Kind::kDict)) return chat.set("tool_choice", body.any("tool_choice"));
+  const Fields choice = body.object("tool_choice");
+  if (choice.text("type") != "allowed_tools") return chat.choose_tool(choice.any("name"));
+  jinja::List tools;
+  for (const Fields& tool : choice.objects("tools")) {
+    tools.push_back(object_of({{"type", tool.any("type")}, {"function", tool.whole()}}));
+  }
+  const Value allowed = object_of({{"mode", choice.any("mode")}, {"tools", Value(std::move(tools))}});
+  chat.set("tool_choice", object_of({{"type", choice.any("type")}, {"allowed_tools", allowed}}));
+}
+
 Fields translate(const Fields& body) {
   if (body.has("previous_response_id"))
     fail("`previous_response_id` is not supported: send the whole conversation as `input`");
@@ -45,16 +57,13 @@ Fields translate(const Fields& body) {
   for (const Fields& tool : body.objects("tools")) {
     tool.text("type") == "function" ? chat.add_tool(tool, "parameters") : chat.add_foreign_tool(tool);
   }
-  const Value choice = body.any("tool_choice");
-  choice.is(jinja::Kind::kDict) ? chat.choose_tool(choice.field("name")) : chat.set("tool_choice", choice);
+  translate_choice(body, chat);
   chat.set("max_tokens", Value::integer(body.count("max_output_tokens", -1)));
   chat.set("reasoning_effort", body.object("reasoning").any("effort"));
   chat.set("response_format", body.object("text").any("format"));
   chat.set("continue_final_message", Value::boolean(false));
   return chat.finish();
 }
-
-JsonText typed(std::string_view type) { return JsonText::object({{"type", type}}); }
 
 JsonText describe_content(const ReplyPart& part) {
   if (part.kind == Kind::kReasoning) return typed("reasoning_text").add("text", part.text);
@@ -81,13 +90,16 @@ class ResponsesDialect final : public Dialect {
 
   void gained(const Choice& /*choice*/, const Progress& progress, Events& events) override {
     for (const ReplyPart& part : progress.parts) {
-      if (!open_ || open_->kind != part.kind || part.kind == Kind::kCall) {
+      if (!open_ || !part.continues(*open_)) {
         close_item(events);
         const ReplyPart& empty = open_.emplace(ReplyPart{part.kind, "", part.name, part.id});
         add("output_item.added", place().add("item", describe_item(empty, items_, false)), events);
         if (part.kind != Kind::kCall) add("content_part.added", place().add("part", describe_content(empty)), events);
       }
-      if (open_) open_->text += part.text;
+      if (open_) {
+        open_->text += part.text;
+        open_->is_whole = part.is_whole;
+      }
       add(stem(part.kind) + ".delta", place().add("delta", part.text).add("logprobs", JsonText::array()), events);
     }
   }
@@ -119,7 +131,8 @@ class ResponsesDialect final : public Dialect {
     JsonText item = typed(part.kind == Kind::kAnswer ? "message"
                           : part.kind == Kind::kCall ? "function_call"
                                                      : "reasoning");
-    item.add("id", item_id(index)).add("status", done ? "completed" : "in_progress");
+    const bool is_cut = part.kind == Kind::kCall && !part.is_whole;
+    item.add("id", item_id(index)).add("status", !done ? "in_progress" : is_cut ? "incomplete" : "completed");
     if (part.kind == Kind::kCall)
       return item.add("call_id", part.id).add("name", part.name).add("arguments", part.text);
     item.add("content", done ? JsonText::array({describe_content(part)}) : JsonText::array());

@@ -5,8 +5,6 @@
 #include <cmath>
 
 #include "engine/sampler.h"
-#include "grammar/gbnf.h"
-#include "grammar/schema.h"
 #include "jinja/json.h"
 #include "server/prompt_fields.h"
 
@@ -130,28 +128,13 @@ SamplingOptions read_sampling(const Fields& body, const Service& service) {
   return options;
 }
 
-std::optional<grammar::Constraint> read_constraint(const Fields& body, const Service& service,
-                                                   std::vector<std::string>& warnings) {
-  const Tokenizer& tokenizer = service.tokenizer;
+std::optional<AnswerRule> read_rule(const Fields& body, const Service& service) {
   const Value schema = requested_schema(body);
-  const std::string gbnf = body.text("grammar");
-  if (schema.is_absent() && gbnf.empty()) return service.options.constraint;
-  if (!schema.is_absent() && !gbnf.empty()) fail("give a `grammar` or a JSON schema, not both");
-  try {
-    if (!gbnf.empty()) {
-      return grammar::Constraint(grammar::parse_gbnf(gbnf, [&](std::string_view text) { return tokenizer.find(text); }),
-                                 tokenizer);
-    }
-    grammar::CompiledSchema compiled = grammar::compile_schema(to_json(schema).bytes());
-    std::ranges::move(compiled.warnings, std::back_inserter(warnings));
-    return grammar::Constraint(std::move(compiled.grammar), tokenizer);
-  } catch (const Error& error) {
-    fail("`{}`: {}",
-         !gbnf.empty()             ? "grammar"
-         : body.has("json_schema") ? "json_schema"
-                                   : "response_format",
-         error.what());
-  }
+  std::string gbnf = body.text("grammar");
+  if (schema.is_absent()) return gbnf.empty() ? service.options.rule : AnswerRule{"`grammar`", std::move(gbnf)};
+  if (!gbnf.empty()) fail("give a `grammar` or a JSON schema, not both");
+  const char* name = body.has("json_schema") ? "`json_schema`" : "`response_format`";
+  return AnswerRule{name, to_json(schema).bytes(), /*is_schema=*/true};
 }
 
 JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& reply, const Tokenizer& tokenizer) {

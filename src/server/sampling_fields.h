@@ -7,9 +7,8 @@ namespace khipu::server {
 
 SamplingOptions read_sampling(const Fields& body, const Service& service);
 
-// From `grammar`, `json_schema` or `response_format`, else the server's own. What is not enforced goes to `warnings`.
-std::optional<grammar::Constraint> read_constraint(const Fields& body, const Service& service,
-                                                   std::vector<std::string>& warnings);
+// From `grammar`, `json_schema` or `response_format`, else the server's own.
+std::optional<AnswerRule> read_rule(const Fields& body, const Service& service);
 
 // llama-server's `generation_settings`.
 JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& reply, const Tokenizer& tokenizer);

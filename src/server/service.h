@@ -6,7 +6,6 @@
 #include "engine/engine.h"
 #include "engine/sampling_options.h"
 #include "engine/text_pairs.h"
-#include "grammar/constraint.h"
 #include "server/fields.h"
 #include "server/http/exchange.h"
 #include "server/slots.h"
@@ -24,7 +23,7 @@ struct ServiceOptions {
   // Where a request is silent.
   SamplingOptions sampling;
   ReplyOptions reply;
-  std::optional<grammar::Constraint> constraint;
+  std::optional<AnswerRule> rule;
   jinja::Dict template_variables;
   bool parse_reasoning = true;
   int embedding_norm = 2;

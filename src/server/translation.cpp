@@ -23,10 +23,7 @@ Value text_content(const Fields& holder, std::string_view name) {
   if (holder.any(name).is(Kind::kString)) return holder.any(name);
   jinja::List parts;
   for (const Fields& part : holder.objects(name)) {
-    const std::string type = part.text("type");
-    for (const std::string_view medium : {"image", "audio", "file", "document"}) {
-      if (type.find(medium) != std::string::npos) refuse_media(part.path_to(type));
-    }
+    refuse_if_media(part);
     if (!part.text("text").empty())
       parts.push_back(object_of({{"type", Value::string("text")}, {"text", part.any("text")}}));
   }
@@ -65,7 +62,10 @@ void Translation::add_reasoning(const std::string& text) {
   reasoning_ = reasoning_.value_or("") + text;
 }
 
-void Translation::add_answer(const std::string& text) { answer_ = answer_.value_or("") + text; }
+void Translation::add_answer(const std::string& text) {
+  // As the parts of one message's content are joined.
+  answer_ = answer_ && !answer_->empty() && !text.empty() ? *answer_ + "\n" + text : answer_.value_or("") + text;
+}
 
 void Translation::add_call(const Value& id, const Value& name, const Value& arguments) {
   calls_.push_back(object_of({{"id", id},

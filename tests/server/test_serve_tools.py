@@ -4,9 +4,8 @@ import json
 
 import anthropic
 import pytest
-from chats import say, tiny
-from reciter import CHATML, reciter
-from serving import refusal
+from chats import say
+from reciter import reciter
 
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n"
@@ -103,14 +102,12 @@ def test_choices_and_limits(server):
     assert ask(tool_choice="none") == ([], "stop")
     assert ask(parallel_tool_calls=False) == (["knot"], "tool_calls")
     assert ask(max_tokens=30) == ([], "length")
-    unknown = {"type": "function", "function": {"name": "untie"}}
-    body = {"messages": ASKED, "tools": TOOLS, "tool_choice": unknown}
-    assert "one of the tools" in refusal(server.send("/v1/chat/completions", body))
 
 
-def test_a_required_call_is_begun_for_the_model(serve):
-    server = serve(*tiny("full"), "--chat-template", CHATML + "{# <tool_call> #}")
-    named = {"type": "function", "function": {"name": "count"}}
-    for choice, opening in [("required", '<tool_call>\n{"name":'), (named, '<tool_call>\n{"name": "count",')]:
-        body = server.post("/v1/chat/completions", messages=ASKED, tools=TOOLS, tool_choice=choice, max_tokens=25)
-        assert body["choices"][0]["message"]["content"].startswith(opening)
+def test_a_call_that_is_cut_short_says_so(server):
+    tools = [{"name": function["name"], "input_schema": function["parameters"]} for function in FUNCTIONS]
+    reply = claude(server).create(model="any", messages=ASKED, tools=tools, max_tokens=50)
+    assert ([block.type for block in reply.content], reply.stop_reason) == (["thinking", "text"], "max_tokens")
+    tools = [{"type": "function"} | function for function in FUNCTIONS]
+    call = server.openai.responses.create(model="any", input="Tie it.", tools=tools, max_output_tokens=50).output[-1]
+    assert call.status == "incomplete" and call.arguments == '{"cord": "02'
