@@ -163,8 +163,35 @@ std::vector<const Expression*> Automaton::awaited_tokens(State state) const {
   return awaited;
 }
 
+// `frame_of` gives the frames that the stacks are to have.
+template <class FrameOf>
+Automaton::State Automaton::rebuild(std::vector<Stack> stacks, const FrameOf& frame_of) {
+  // A frame comes after the one below it, so one pass down marks those in use, and one pass up renumbers them.
+  std::map<Stack, Stack> renumbered = {{kEmpty, kEmpty}};
+  for (Stack stack : stacks) {
+    while (renumbered.emplace(stack, kEmpty).second) stack = frame_of(stack).below;
+  }
+  for (auto& [old, now] : renumbered) {
+    if (old == kEmpty) continue;
+    const Frame frame = frame_of(old);
+    now = push(frame.expression, frame.done, renumbered[frame.below]);
+  }
+  for (Stack& stack : stacks) stack = renumbered[stack];
+  return settle(std::move(stacks));
+}
+
+Automaton::State Automaton::alike_within(State state, size_t bytes) {
+  return rebuild({states_[state].stacks.begin(), states_[state].stacks.end()}, [&](Stack stack) {
+    Frame frame = frames_[stack];
+    const Expression& top = top_of(stack);
+    const auto least = static_cast<uint64_t>(top.least);
+    if (top.kind == kRepeat && frame.done > least && top.most - frame.done > bytes) frame.done = least;
+    return frame;
+  });
+}
+
 Automaton::State Automaton::trim(State kept) {
-  const std::vector<Stack> old_stacks(states_[kept].stacks.begin(), states_[kept].stacks.end());
+  std::vector<Stack> old_stacks(states_[kept].stacks.begin(), states_[kept].stacks.end());
   const std::vector<Frame> old_frames = std::exchange(frames_, {});
   last_seen_.resize(1);
   stacks_.clear();
@@ -173,18 +200,7 @@ Automaton::State Automaton::trim(State kept) {
   bytes_ = 0;
   settle({});
 
-  // A frame comes after the one below it, so one pass down marks those in use, and one pass up renumbers them.
-  std::map<Stack, Stack> renumbered = {{kEmpty, kEmpty}};
-  for (Stack stack : old_stacks) {
-    while (renumbered.emplace(stack, kEmpty).second) stack = old_frames[stack].below;
-  }
-  for (auto& [old, now] : renumbered) {
-    if (old != kEmpty) now = push(old_frames[old].expression, old_frames[old].done, renumbered[old_frames[old].below]);
-  }
-  std::vector<Stack> stacks;
-  stacks.reserve(old_stacks.size());
-  for (const Stack stack : old_stacks) stacks.push_back(renumbered[stack]);
-  const State state = settle(std::move(stacks));
+  const State state = rebuild(std::move(old_stacks), [&](Stack stack) { return old_frames[stack]; });
   // A state that is large by itself is not made again for every token.
   trim_bytes_ = kKeptBytes + 2 * bytes_;
   return state;

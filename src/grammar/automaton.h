@@ -41,6 +41,10 @@ class Automaton {
   // The expressions that name a token, or all but one, and may come next.
   std::vector<const Expression*> awaited_tokens(State state) const;
 
+  // A state that takes the same texts of up to so many bytes. Counts that are far from their bounds are reset, so all
+  // the places in a long string have the same one.
+  State alike_within(State state, size_t bytes);
+
   bool has_grown() const { return bytes_ > trim_bytes_; }
   // Forgets all other states, and returns the new number of this one.
   State trim(State kept);
@@ -73,6 +77,8 @@ class Automaton {
   void expand_set(Frame top, std::vector<Stack>& open);
   std::vector<Stack> closure(std::vector<Stack> open);
   State settle(std::vector<Stack> open);
+  template <class FrameOf>
+  State rebuild(std::vector<Stack> stacks, const FrameOf& frame_of);
   State find_next(State state, unsigned char byte);
 
   std::shared_ptr<const Grammar> grammar_;

@@ -38,8 +38,8 @@ bool Constraint::allows(Token token) {
 }
 
 // Every plain text up to this length is allowed, and no longer one. Nothing if it depends on the characters.
-std::optional<size_t> Constraint::plain_characters_left() {
-  std::vector<State> reached = {state_};
+std::optional<size_t> Constraint::plain_characters_left(State from) {
+  std::vector<State> reached = {from};
   for (size_t length = 0; length < TokenIndex::kLongestPlain; ++length) {
     std::vector<State> next;
     for (const State state : reached) {
@@ -57,17 +57,17 @@ std::optional<size_t> Constraint::plain_characters_left() {
   return TokenIndex::kLongestPlain;
 }
 
-TokenSet Constraint::find_allowed() {
+TokenSet Constraint::find_allowed(State state) {
   const TokenIndex& index = vocabulary_.index();
-  const std::optional<size_t> length = plain_characters_left();
+  const std::optional<size_t> length = plain_characters_left(state);
   TokenSet allowed = index.plain_up_to[length.value_or(0)];
-  if (!length) index.plain.add_taken(automaton_, state_, allowed);
-  index.others.add_taken(automaton_, state_, allowed);
-  if (automaton_.after_text(state_, kHiddenSpelling) != Automaton::kDead) allowed.add(index.hidden);
+  if (!length) index.plain.add_taken(automaton_, state, allowed);
+  index.others.add_taken(automaton_, state, allowed);
+  if (automaton_.after_text(state, kHiddenSpelling) != Automaton::kDead) allowed.add(index.hidden);
 
   std::vector<Token> exceptions = markers_;
   std::ranges::copy(vocabulary_.tokenizer().end_of_generation(), std::back_inserter(exceptions));
-  for (const Expression* awaited : automaton_.awaited_tokens(state_)) {
+  for (const Expression* awaited : automaton_.awaited_tokens(state)) {
     if (awaited->kind == Expression::Kind::kOtherToken) allowed = index.all;
     if (awaited->least < vocabulary_.tokenizer().size()) exceptions.push_back(awaited->least);
   }
@@ -76,10 +76,11 @@ TokenSet Constraint::find_allowed() {
 }
 
 void Constraint::mask(std::span<float> logits) {
-  auto known = masks_.find(state_);
+  const State state = automaton_.alike_within(state_, vocabulary_.index().longest);
+  auto known = masks_.find(state);
   if (known == masks_.end()) {
     if (masks_.size() == kKeptMasks) masks_.clear();
-    known = masks_.emplace(state_, find_allowed()).first;
+    known = masks_.emplace(state, find_allowed(state)).first;
   }
   known->second.ban_others(logits);
 }

@@ -40,8 +40,8 @@ class Constraint {
   using State = Automaton::State;
 
   std::string_view spelling(Token token) const;
-  std::optional<size_t> plain_characters_left();
-  TokenSet find_allowed();
+  std::optional<size_t> plain_characters_left(State from);
+  TokenSet find_allowed(State state);
 
   Automaton automaton_;
   const Vocabulary& vocabulary_;

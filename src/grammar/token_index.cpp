@@ -118,6 +118,7 @@ TokenIndex::TokenIndex(const Tokenizer& tokenizer)
   TokenTrie::Spelled plain_tokens, other_tokens;
   for (Token token = 0; token < tokenizer.size(); ++token) {
     const std::string_view piece = tokenizer.piece(token);
+    longest = std::max(longest, tokenizer.piece(token, /*special=*/true).size());
     all.set(token);
     if (piece.empty()) {
       hidden.set(token);

@@ -57,6 +57,7 @@ struct TokenIndex {
   // The states that the plain characters lead to, in order and once each. kDead is among them if one is refused.
   static std::vector<Automaton::State> after_plain_character(Automaton& automaton, Automaton::State state);
 
+  size_t longest = 0;  // in bytes, with control tokens spelled
   TokenSet all;
   TokenSet hidden;                    // they spell nothing
   std::vector<TokenSet> plain_up_to;  // by their most characters
