@@ -4,10 +4,10 @@ root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 
 build_packages=(
   ca-certificates cmake g++ ninja-build pkgconf
-  libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libsqlite3-dev libssl-dev
-  libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+  libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libjs-highlight.js libjs-markdown-it
+  libpcre2-dev libsqlite3-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
 )
-test_packages=(libgmock-dev libgtest-dev libsimde-dev)
+test_packages=(chromium chromium-driver libgmock-dev libgtest-dev libsimde-dev)
 
 # install_missing PACKAGE...: installs those of the Debian packages that are not there. It leaves stdin unread.
 install_missing() {

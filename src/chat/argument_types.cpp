@@ -1,6 +1,7 @@
 #include "chat/argument_types.h"
 
 #include <algorithm>
+#include <array>
 
 #include "chat/scanner.h"
 
@@ -96,7 +97,7 @@ bool ArgumentTypes::names(std::string_view type) const {
 }
 
 bool ArgumentTypes::is_only_text() const {
-  return names("string") && std::ranges::none_of(std::initializer_list{"null", "boolean", "number", "array", "object"},
+  return names("string") && std::ranges::none_of(std::array{"null", "boolean", "number", "array", "object"},
                                                  [this](const char* type) { return names(type); });
 }
 

@@ -89,9 +89,8 @@ void add_server_compatibility_flags(Flags& flags) {
           {"--log-prefix,!--no-log-prefix"},
           {"--log-timestamps,!--no-log-timestamps"},
           {"--perf,!--no-perf"}});
-  accept(flags, "there is no web page",
-         {{"--ui,--webui,!--no-ui,!--no-webui", "", "UI"},
-          {"--ui-config,--webui-config,--ui-config-file,--webui-config-file", "VALUE"}});
+  accept(flags, "the web page keeps its settings in the browser",
+         {{"--ui-config,--webui-config,--ui-config-file,--webui-config-file", "VALUE"}});
   accept(flags, "the template decides what becomes of reasoning",
          {{"--reasoning-preserve,!--no-reasoning-preserve"}, {"--reasoning-budget-message", "TEXT"}});
   accept(flags, "there is nothing for it to change",

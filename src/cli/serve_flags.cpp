@@ -107,6 +107,7 @@ void add_route_flags(Flags& flags, ServeOptions& options) {
   add_list(flags, {"-a,--alias", "NAME,...", "what the model is called in answers", "LLAMA_ARG_ALIAS"},
            service.aliases);
   add_list(flags, {"--tags", "TAG,...", "shown beside it in /v1/models", "LLAMA_ARG_TAGS"}, service.tags);
+  flags.add({"--ui,--webui,!--no-ui,!--no-webui", "", "serve the web page at /", "LLAMA_ARG_UI", "on"}, service.page);
   flags.add({"--metrics", "", "serve /metrics", "LLAMA_ARG_ENDPOINT_METRICS"}, service.metrics);
   flags.add({"--slots,!--no-slots", "", "serve /slots", "LLAMA_ARG_ENDPOINT_SLOTS", "on"}, service.slots);
   flags.add({"--embedding,--embeddings", "", "serve embeddings", "LLAMA_ARG_EMBEDDINGS", "on for an encoder"},

@@ -155,6 +155,8 @@ EngineStats Engine::stats() const {
   return core_->stats;
 }
 
+uint64_t Engine::disk_limit() const { return core_->model.network().encoder ? 0 : core_->options.disk_bytes; }
+
 const MemoryPlan& Engine::memory_plan() const { return core_->plan; }
 
 int Engine::context_length() const { return core_->context.options().context_length; }

@@ -8,6 +8,7 @@
 #include "engine/memory_plan.h"
 #include "engine/reply_grammar.h"
 #include "engine/ticket.h"
+#include "memory/cache/cache_picture.h"
 #include "models/model.h"
 
 namespace khipu {
@@ -56,6 +57,7 @@ struct Outcome {
   std::vector<std::vector<float>> vectors;
   std::vector<Token> tokens;
   uint64_t bytes = 0;
+  CachePicture picture;
 };
 
 // Any thread may call it. The model and the tokenizer must outlive it.
@@ -85,7 +87,11 @@ class Engine {
   // Drops as much of a text's end as no other text shares, from the memory and from the disk.
   void forget(uint64_t owner, std::vector<Token> tokens, std::shared_ptr<Outcome> outcome);
 
+  // Gives `picture`.
+  void picture_cache(uint64_t owner, std::shared_ptr<Outcome> outcome);
+
   EngineStats stats() const;
+  uint64_t disk_limit() const;  // 0 if there is no disk cache
   const MemoryPlan& memory_plan() const;
   int context_length() const;
   int max_running() const;

@@ -200,4 +200,13 @@ void Engine::forget(uint64_t owner, std::vector<Token> tokens, std::shared_ptr<O
       });
 }
 
+void Engine::picture_cache(uint64_t owner, std::shared_ptr<Outcome> outcome) {
+  core_->inbox->wake([&core = *core_, owner, promise = std::make_shared<Promise>(std::move(outcome))] {
+    core.cache.picture(owner, [promise](CachePicture picture) {
+      promise->outcome().picture = std::move(picture);
+      promise->keep();
+    });
+  });
+}
+
 }  // namespace khipu

@@ -13,13 +13,22 @@ constexpr size_t kValueBytes = 128;
 constexpr size_t kMaxNesting = 100;
 
 struct Entry {
-  std::string_view path;  // one that ends with a slash stands for all below it
-  StatusRoute* get;
-  Route* post = nullptr;
+  std::string_view path;
+  StatusRoute* status;
+  Route* work = nullptr;
   bool needs_key = true;
+  bool is_get = status != nullptr;
+
+  // It stands for all paths below it.
+  constexpr bool is_folder() const { return path.size() > 1 && path.ends_with('/'); }
 };
 
 constexpr Entry kRoutes[] = {
+    {"", lead_to_page, nullptr, false},
+    {"/", page, nullptr, false},
+    {"/index.html", page, nullptr, false},
+    {"/page/", page_file, nullptr, false},
+    {"/cache", nullptr, show_cache, true, true},
     {"/health", health, nullptr, false},
     {"/v1/health", health, nullptr, false},
     {"/models", models, nullptr, false},
@@ -55,7 +64,7 @@ constexpr Entry kRoutes[] = {
 
 const Entry* find_route(std::string_view path) {
   const Entry* found = std::ranges::find_if(kRoutes, [&](const Entry& entry) {
-    return entry.path.ends_with('/') ? path.starts_with(entry.path) : path == entry.path;
+    return entry.is_folder() ? path.starts_with(entry.path) : path == entry.path;
   });
   return found == std::end(kRoutes) ? nullptr : found;
 }
@@ -63,10 +72,10 @@ const Entry* find_route(std::string_view path) {
 std::unique_ptr<Answer> run(const Entry& entry, Service& service, uint64_t owner, const HttpRequest& request,
                             const Wake& wake) try {
   const JsonLimits limits{.values = service.engine.memory_plan().buffers / kValueBytes, .depth = kMaxNesting};
-  const bool needs_no_body = entry.path.ends_with('/') && request.body.empty();
+  const bool needs_no_body = (entry.is_get || entry.is_folder()) && request.body.empty();
   const jinja::Value body =
       from_json(needs_no_body ? "{}" : request.body, jinja::Origin::kCaller, "the request's body", limits);
-  return entry.post({service, request, owner, Fields(body, ""), wake});
+  return entry.work({service, request, owner, Fields(body, ""), wake});
 } catch (const std::exception& failure) {
   return ready_answer(error_output(failure));
 }
@@ -84,17 +93,18 @@ void Router::route(const HttpRequest& head, Admission& admission) const {
   const Entry* entry = head.path.starts_with(prefix_) ? find_route(head.path.substr(prefix_.size())) : nullptr;
   const uint64_t owner = entry != nullptr && !entry->needs_key ? 0 : authenticate(guard_, head);
   if (entry == nullptr) throw HttpError(404, fmt::format("there is no route {:.100}", head.path));
-  if ((head.method == "GET" || head.method == "HEAD") && entry->get != nullptr) {
-    admission.output = entry->get(*service, head, owner);
-  } else if (head.method == "POST" && entry->post != nullptr) {
-    admission.work = [entry, service, owner](const HttpRequest& whole, const Wake& wake) {
-      return run(*entry, *service, owner, whole, wake);
-    };
-  } else {
-    const char* method = entry->get != nullptr ? "GET" : "POST";
+  const char* method = entry->is_get ? "GET" : "POST";
+  if (head.method != method && !(entry->is_get && head.method == "HEAD")) {
     admission.headers.emplace_back("Allow", method);
     throw HttpError(405, fmt::format("{} takes {}, not {:.20}", entry->path, method, head.method));
   }
+  if (entry->status != nullptr) {
+    admission.output = entry->status(*service, head, owner);
+    return;
+  }
+  admission.work = [entry, service, owner](const HttpRequest& whole, const Wake& wake) {
+    return run(*entry, *service, owner, whole, wake);
+  };
 }
 
 Admission Router::admit(const HttpRequest& head) {

@@ -18,6 +18,7 @@ struct ServiceOptions {
   std::vector<std::string> tags;
   bool metrics = false;
   bool slots = true;
+  bool page = true;
   std::filesystem::path slot_folder;  // empty: slots cannot be saved
 
   // Where a request is silent.

@@ -33,6 +33,14 @@ constexpr const char* kSchema = R"(
   PRAGMA user_version = 1;
 )";
 
+DiskEntry entry_in(sqlite3_stmt* row) {
+  const auto* bytes = static_cast<const std::byte*>(sqlite3_column_blob(row, 1));
+  std::vector<Token> tokens(sqlite3_column_bytes(row, 1) / sizeof(Token));
+  std::copy_n(bytes, tokens.size() * sizeof(Token), reinterpret_cast<std::byte*>(tokens.data()));
+  const auto number = [row](int column) -> int64_t { return sqlite3_column_int64(row, column); };
+  return {number(0), std::move(tokens), number(2), static_cast<uint64_t>(number(3)), number(5)};
+}
+
 }  // namespace
 
 DiskIndex::DiskIndex(const std::filesystem::path& file, const std::function<void()>& on_new) : name_(file.string()) {
@@ -118,13 +126,14 @@ std::vector<int64_t> DiskIndex::numbers(const char* sql, std::initializer_list<V
 
 std::optional<DiskEntry> DiskIndex::entry(const char* sql, std::initializer_list<Value> values) {
   std::optional<DiskEntry> found;
-  run(sql, values, [&](sqlite3_stmt* row) {
-    const auto* bytes = static_cast<const std::byte*>(sqlite3_column_blob(row, 1));
-    std::vector<Token> tokens(sqlite3_column_bytes(row, 1) / sizeof(Token));
-    std::copy_n(bytes, tokens.size() * sizeof(Token), reinterpret_cast<std::byte*>(tokens.data()));
-    const auto number = [row](int column) -> int64_t { return sqlite3_column_int64(row, column); };
-    found = {number(0), std::move(tokens), number(2), static_cast<uint64_t>(number(3)), number(4), number(5)};
-  });
+  run(sql, values, [&](sqlite3_stmt* row) { found = entry_in(row); });
+  return found;
+}
+
+std::vector<DiskEntry> DiskIndex::children(int64_t parent, int kind, int most) {
+  std::vector<DiskEntry> found;
+  run("SELECT * FROM entries WHERE parent = ? AND kind = ? ORDER BY used DESC LIMIT ?", {parent, kind, most},
+      [&](sqlite3_stmt* row) { found.push_back(entry_in(row)); });
   return found;
 }
 

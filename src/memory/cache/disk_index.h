@@ -36,7 +36,6 @@ struct DiskEntry {
   std::vector<Token> tokens;
   int64_t bytes = 0;
   uint64_t checksum = 0;
-  int64_t children = 0;
   int64_t used = 0;  // microseconds since 1970
 };
 
@@ -64,6 +63,8 @@ class DiskIndex {
   // Among the key's siblings of its kind, in an order in which a prefix comes just before the keys that extend it.
   std::optional<DiskEntry> at_or_after(const EntryKey& key);
   std::optional<DiskEntry> at_or_before(const EntryKey& key);
+  // Those of one kind, the last used first.
+  std::vector<DiskEntry> children(int64_t parent, int kind, int most);
   // The least recently used entry that has no children.
   std::optional<DiskEntry> oldest_leaf();
 

@@ -267,4 +267,25 @@ void DiskStore::forget(Owner owner, std::span<const Token> tokens) {
   attempt([&](DiskFolder& folder) { folder.index().write([&] { remove_end(folder); }); });
 }
 
+void DiskStore::sketch(Owner owner, CacheSketch& sketch) {
+  const auto add_all = [&](DiskIndex& index) {
+    const Text text(index, options_.identity, owner, {});
+    std::vector<std::pair<DiskEntry, int>> due;  // with the place before them
+    if (!text.links.empty()) due.emplace_back(DiskEntry{text.links[0].id}, CacheSketch::kRoot);
+    for (int left = CacheSketch::kMaxRuns; !due.empty(); --left) {
+      if (left <= 0) return sketch.leave_out_rest();
+      const auto [entry, before] = std::move(due.back());
+      due.pop_back();
+      const int place = sketch.add_run(before, entry.tokens, CacheSketch::kOnDisk);
+      for (const DiskEntry& point : index.children(entry.id, kPoint, left)) {
+        sketch.add_knot(sketch.add_run(place, point.tokens, CacheSketch::kOnDisk), CacheSketch::kOnDisk);
+        --left;
+      }
+      std::vector<DiskEntry> pages = index.children(entry.id, kRows, std::max(left, 1));
+      for (; !pages.empty(); pages.pop_back()) due.emplace_back(std::move(pages.back()), place);
+    }
+  };
+  attempt([&](DiskFolder& folder) { folder.index().read([&] { add_all(folder.index()); }); });
+}
+
 }  // namespace khipu

@@ -27,6 +27,8 @@ class DiskStore {
             const std::function<void()>& between);
   // Removes as much of this text's end as no other text shares.
   void forget(Owner owner, std::span<const Token> tokens);
+  // Adds the owner's texts, the latest first.
+  void sketch(Owner owner, CacheSketch& sketch);
 
   uint64_t stored_bytes() const { return stored_bytes_; }  // of all models, as last seen
   uint64_t written_bytes() const { return written_bytes_; }

@@ -185,6 +185,26 @@ Snapshot PrefixTree::snapshot(const Node* node, bool whole) const {
   return snapshot;
 }
 
+void PrefixTree::sketch(Owner owner, CacheSketch& sketch) const {
+  std::vector<std::pair<const Node*, int>> due;  // with the place before them
+  if (roots_.contains(owner)) due.emplace_back(roots_.at(owner).get(), CacheSketch::kRoot);
+  for (int count = 0; !due.empty(); ++count) {
+    if (count == CacheSketch::kMaxRuns) return sketch.leave_out_rest();
+    const auto [node, before] = due.back();
+    due.pop_back();
+    const int place =
+        sketch.add_run(before, node->tokens, CacheSketch::kInMemory | (node->pins > 0 ? CacheSketch::kInUse : 0));
+    if (memory_.layout().forgets() ? node->point != nullptr : node->ends_prompt || node->ends_text) {
+      sketch.add_knot(place, CacheSketch::kInMemory);
+    }
+    const size_t first = due.size();
+    for (const auto& child : node->children) {
+      if (child.second->live) due.emplace_back(child.second.get(), place);
+    }
+    std::ranges::sort(std::span(due).subspan(first), {}, [](const auto& one) { return one.first->last_use; });
+  }
+}
+
 std::set<const std::byte*> PrefixTree::audit() const {
   std::set<const std::byte*> blocks;
   size_t live = 0, dead = 0, held = 0, ranked = 0;

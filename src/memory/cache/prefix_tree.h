@@ -8,6 +8,7 @@
 #include <set>
 #include <tuple>
 
+#include "memory/cache/cache_picture.h"
 #include "memory/sequence.h"
 
 namespace khipu {
@@ -87,6 +88,9 @@ class PrefixTree {
   void evict(Node* node);
   // Drops as much of this text's end as no other text shares.
   void forget(Owner owner, std::span<const Token> tokens);
+
+  // Adds the owner's live nodes, the latest first. Where no points are needed, the ends of prompts and texts are knots.
+  void sketch(Owner owner, CacheSketch& sketch) const;
 
   // Every node that has a point or no live child.
   std::vector<Node*> evictable() const;

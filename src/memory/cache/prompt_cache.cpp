@@ -122,6 +122,17 @@ void PromptCache::forget(Owner owner, std::span<const Token> tokens, std::functi
   background_.start({from_disk, std::move(then)});
 }
 
+void PromptCache::picture(Owner owner, std::function<void(CachePicture)> then) {
+  const auto sketch = std::make_shared<CacheSketch>();
+  const auto from_disk = [this, owner, sketch] {
+    if (disk_) disk_->sketch(owner, *sketch);
+  };
+  background_.start({from_disk, [this, owner, sketch, then = std::move(then)] {
+                       tree_.sketch(owner, *sketch);
+                       then(sketch->finish());
+                     }});
+}
+
 bool PromptCache::tend(std::chrono::milliseconds patience) {
   const bool news = background_.collect(patience);
   start_next_write();

@@ -72,6 +72,7 @@ class PromptCache {
   void in_background(size_t bytes, std::function<void()> work, std::function<void()> then);
   // Drops as much of this text's end as no other text shares.
   void forget(Owner owner, std::span<const Token> tokens, std::function<void()> then);
+  void picture(Owner owner, std::function<void(CachePicture)> then);
 
   // Takes in what the disk has done, waiting up to `patience` for it, and starts the next write.
   bool tend(std::chrono::milliseconds patience = {});
