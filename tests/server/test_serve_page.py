@@ -6,7 +6,7 @@ import re
 import pytest
 from browser import Page, start_chromium
 from chats import CAPITALS, ask, letters, prompt_tokens, say, tiny
-from reciter import reciter
+from reciter import CHATML, reciter
 from selenium.webdriver import ActionChains, Keys
 from serving import wait_until
 
@@ -48,7 +48,8 @@ def chromium():
 
 
 def reciting(serve, tmp_path, text, *flags):
-    return serve("-m", reciter(tmp_path / "model.gguf", text, markers=["<think>", "</think>"]), *flags)
+    template = CHATML + "{# <think> #}"
+    return serve("-m", reciter(tmp_path / "model.gguf", text, template, markers=["<think>", "</think>"]), *flags)
 
 
 def test_a_chat_by_keyboard_is_shown_and_survives_a_reload(chromium, serve, tmp_path):

@@ -15,7 +15,7 @@ import { grouped, shape } from "./dom.js";
  */
 
 // Pixels.
-const TOP = 30, MARGIN = 36, BEND = 26, KNOT_GAP = 11, HEIGHT = 400, NARROWEST = 38, WIDEST = 84;
+const TOP = 30, MARGIN = 24, BEND = 26, KNOT_GAP = 11, HEIGHT = 330, NARROWEST = 34, WIDEST = 84;
 
 /**
  * Each text's end gets a column, and a shared cord hangs in the middle of its own. A cord's length is the root of its
