@@ -65,7 +65,6 @@ def test_a_grammar_may_name_tokens(khipu):
         ({"pattern": "(?=a)b"}, "pattern is not enforced: line 1, column 3"),
         ({"pattern": "a", "maxLength": 3}, "maxLength is not enforced"),
         ({"format": "colour"}, "format is not enforced"),
-        ({"minimum": 0.5}, "a bound that is not whole"),
         ({"oneOf": [{"type": "integer"}, {"minimum": 2}]}, "oneOf is not enforced"),
         ({"enum": [1, 2], "minimum": 2}, "minimum is not enforced"),
         ({"allOf": [{"pattern": "a"}, {"pattern": "b"}]}, "pattern is not enforced"),

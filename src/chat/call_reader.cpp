@@ -184,8 +184,8 @@ class CallReader {
     if (types.is_only_text() || !(sees_nested_tag() || (is_container && scanner_.sees(close)))) {
       return bare_value(types, false, close);
     }
-    const bool is_list = scanner_.sees(close) ? types.names("array")
-                                              : !types.names("object") && scanner_.sees(format_.key_open + "<item>");
+    const bool may_be_list = types.names("array") || !types.names("object");
+    const bool is_list = may_be_list && (scanner_.sees(close) || scanner_.sees(format_.key_open + "<item>"));
     if (scanner_.is_starved() || depth > kMaxTagDepth) return false;
     call_.arguments += is_list ? '[' : '{';
     if (!nested_tags(types, is_list, depth) || !scanner_.take(close)) return false;

@@ -77,6 +77,20 @@ TEST(Grammar, BoundsAreThoseOfArithmetic) {
   }
 }
 
+TEST(Grammar, BoundsWithDecimalsAreExact) {
+  std::mt19937 random(9);
+  for (int round = 0; round < 30; ++round) {
+    const int first = static_cast<int>(random() % 5000) - 2500;
+    const double least = first / 1000.0,
+                 most = (first + 2 + static_cast<int>(random() % (round % 2 == 0 ? 90 : 2500))) / 1000.0;
+    Automaton automaton = of_schema(fmt::format(R"({{"minimum": {}, "exclusiveMaximum": {}}})", least, most));
+    for (int step = -3000; step < 5500; ++step) {
+      const double value = step / 1000.0;
+      ASSERT_EQ(accepts(automaton, fmt::format("{}", value)), value >= least && value < most) << value;
+    }
+  }
+}
+
 TEST(Grammar, AnySubsetOfOptionalPropertiesMayComeAndOthersCannotRepeatThem) {
   Automaton automaton =
       of_schema(R"({"properties": {"a": {"const": 1}, "ab": {"const": 2}}, "additionalProperties": {"const": 3}})");

@@ -47,6 +47,14 @@ struct Bound {
   }
   int64_t first_integer() const { return clamped(is_open ? std::floor(value) + 1 : std::ceil(value)); }
 
+  // A double tells billionths apart only in a small number.
+  bool has_decimals() const { return value != std::floor(value) && std::abs(value) < 1e6; }
+  int64_t first_billionth() const {
+    const int64_t nearest = std::llround(std::clamp(value, -1e7, 1e7) * NumberSyntax::kBillion);
+    const double spelled = static_cast<double>(nearest) / NumberSyntax::kBillion;
+    return nearest + (spelled < value || (is_open && spelled == value) ? 1 : 0);
+  }
+
   double value = -INFINITY;
   bool is_open = false;
 };
@@ -98,13 +106,19 @@ Id ScalarRules::number(const Json& schema) {
   const Bound lower = lower_bound_of(schema);
   const Bound upper = upper_bound_of(schema);
   if (std::isinf(lower.value) && std::isinf(upper.value)) return numbers_.any();
-  if (lower.value != std::floor(lower.value) || upper.value != std::floor(upper.value)) {
-    relax_("a bound that is not whole", "the next whole number outside it is used");
-  }
   const Id zeros = builder_.sequence({builder_.literal("."), builder_.repeat(builder_.literal("0"), 1, 6)});
-  return builder_.choice(
-      {builder_.sequence({integer(schema), builder_.optional(zeros)}),
-       numbers_.fraction(Bound::clamped(std::floor(lower.value)), -Bound::clamped(std::floor(upper.value)))});
+  const int64_t above = Bound::clamped(std::ceil(lower.value)), below = -Bound::clamped(std::ceil(upper.value));
+  std::vector<Id> options = {builder_.sequence({integer(schema), builder_.optional(zeros)}),
+                             numbers_.fraction(above, below)};
+  // What lies between a bound and the nearest whole number within it.
+  const int64_t least = lower.first_billionth(), most = -upper.first_billionth();
+  if (lower.has_decimals()) {
+    options.push_back(numbers_.billionths(least, std::min(most, above * NumberSyntax::kBillion - 1)));
+  }
+  if (upper.has_decimals()) {
+    options.push_back(numbers_.billionths(std::max(least, below * NumberSyntax::kBillion + 1), most));
+  }
+  return builder_.choice(std::move(options));
 }
 
 }  // namespace khipu::grammar

@@ -27,6 +27,7 @@ def random_schema(random, depth, references):
         lambda: {"type": "integer", "minimum": least, "maximum": most},
         lambda: {"type": "integer", "exclusiveMinimum": least},
         lambda: {"type": "number", "exclusiveMinimum": least, "exclusiveMaximum": most},
+        lambda: {"type": "number", "exclusiveMinimum": least / 70, "maximum": most / 70},
         lambda: {"type": random.sample(["number", "boolean", "null"], 2)},
         lambda: {"type": ["string", "null"], "maxLength": 4},
         lambda: {"enum": random.sample(LISTED, 3)},

@@ -68,6 +68,9 @@ def test_printed_calls_are_read_and_streamed_in_pieces(serve, tmp_path, name):
     for choice in ["auto", "required"]:
         [whole] = server.post(CHAT, messages=ASKED, tools=TOOLS, tool_choice=choice)["choices"]
         assert (calls_of(whole), whole["message"]["content"], whole["finish_reason"]) == (calls, "", "tool_calls")
+    # Sent back, the calls are printed as they were written, and so are found in the cache.
+    replayed = server.post("/apply-template", messages=[*ASKED, whole["message"]], tools=TOOLS)["prompt"]
+    assert printed(TEMPLATES[name], calling(calls)) in replayed
     with server.openai.chat.completions.stream(model="any", messages=ASKED, tools=TOOLS) as events:
         pieces = sum(event.type == "tool_calls.function.arguments.delta" for event in events)
         assert calls_of(events.get_final_completion().choices[0].to_dict()) == calls
