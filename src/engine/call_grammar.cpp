@@ -11,6 +11,8 @@ using grammar::Id;
 using Body = CallFormat::Body;
 
 constexpr int kLongestId = 64;
+// For all tools. The rest of a grammar needs room too.
+constexpr size_t kMaxExpressions = grammar::Builder::kMaxExpressions / 2;
 
 grammar::ArgumentStyle style_of(const CallFormat& format) {
   using enum grammar::ArgumentStyle::Form;
@@ -35,13 +37,22 @@ CallGrammar::CallGrammar(grammar::Builder& builder, const CallFormat& format, co
                          std::vector<std::string>& warnings)
     : builder_(builder), format_(format), blanks_(grammar::blanks(builder)) {
   const grammar::ArgumentStyle style = style_of(format);
+  const Id unchecked = builder.include(compile_arguments("{}", style).grammar);
+  size_t expressions = 0;
   for (const jinja::Value& tool : tools.items()) {
     const jinja::Value function = tool.field("function"), schema = function.field("parameters");
-    const grammar::CompiledSchema compiled =
-        compile_arguments(schema.is_absent() ? "{}" : to_json(schema).bytes(), style);
-    tools_.push_back({function.field("name").bytes(), builder.include(compiled.grammar)});
+    Tool& added = tools_.emplace_back(Tool{function.field("name").bytes(), unchecked});
+    if (schema.is_absent()) continue;
+    grammar::CompiledSchema compiled;
+    if (expressions <= kMaxExpressions) compiled = compile_arguments(to_json(schema).bytes(), style);
+    expressions += compiled.grammar.expressions.size();
+    if (expressions <= kMaxExpressions) {
+      added.arguments = builder.include(compiled.grammar);
+    } else {
+      compiled.warnings = {"the schema is not enforced: together with those before it, it is too large"};
+    }
     for (const std::string& warning : compiled.warnings) {
-      warnings.push_back(fmt::format("the tool {:.80}: {}", tools_.back().name, warning));
+      warnings.push_back(fmt::format("the tool {:.80}: {}", added.name, warning));
     }
   }
 }

@@ -150,6 +150,13 @@ def test_a_faulty_schema_is_relaxed_with_a_warning_that_names_it(serve, tmp_path
     assert server.log().count("multipleOf") == 1
 
 
+def test_tools_past_the_limit_of_a_grammar_can_still_be_called(serve, tmp_path):
+    server = saying(serve, tmp_path, printed(TEMPLATES["hermes"], calling([("z", {"any": 1})])))
+    tools = [tool(name, {"properties": {"pick": {"enum": list(range(90_000))}}}) for name in "abcdefghijklz"]
+    body = server.post(CHAT, messages=ASKED, tools=tools)
+    assert calls_of(body["choices"][0]) == [("z", {"any": 1})] and "too large" in body["warnings"][-1]
+
+
 def test_a_template_without_tools_is_told_of_them(serve, tmp_path):
     strict = "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
     strict += "{{ raise_exception('take turns') }}{% endif %}{% endfor %}" + CHATML
