@@ -79,7 +79,7 @@ class AnthropicDialect final : public Dialect {
 
   JsonText whole(std::span<const Choice> choices) override {
     JsonText object = describe_message(choices[0]);
-    add_report(object, choices[0].counts);
+    add_notes(object, choices[0].counts);
     return object;
   }
 
@@ -107,9 +107,10 @@ class AnthropicDialect final : public Dialect {
     close_block(events);
     JsonText delta = JsonText::object();
     JsonText event = typed("message_delta").add("delta", add_stop(delta, choice));
-    add_report(event.add("usage", describe_usage(prompt_tokens(), choice.counts)), choice.counts);
-    events.add(event, "message_delta");
-    events.add(typed("message_stop"), "message_stop");
+    events.add(event.add("usage", describe_usage(prompt_tokens(), choice.counts)), "message_delta");
+    JsonText last = typed("message_stop");
+    add_notes(last, choice.counts);
+    events.add(last, "message_stop");
   }
 
   std::string_view error_event() const override { return "error"; }

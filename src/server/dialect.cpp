@@ -45,8 +45,11 @@ Dialect::Dialect(const Call& call, Order order)
       grammar_(service_.engine.grammar_for(order_.reply, order_.rule)) {}
 
 void Dialect::add_report(JsonText& object, const ReplyCounts& counts) const {
+  add_notes(object.add("timings", describe_timings(counts)), counts);
+}
+
+void Dialect::add_notes(JsonText& object, const ReplyCounts& counts) const {
   const Miss& miss = counts.miss;
-  object.add("timings", describe_timings(counts));
   object.add("cache", JsonText::object({{"miss", miss.kind == Miss::Kind::kNone ? JsonText() : miss.name()},
                                         {"message", miss.message}}));
   if (order_.dropped_messages > 0) {

@@ -56,7 +56,9 @@ class Dialect {
   virtual std::string_view error_event() const { return {}; }
 
  protected:
-  // `timings`, `cache`, and what else there is to tell at the end.
+  // `cache`, and what else there is to tell at the end.
+  void add_notes(JsonText& object, const ReplyCounts& counts) const;
+  // The same, with `timings`.
   void add_report(JsonText& object, const ReplyCounts& counts) const;
   // `prompt_progress` and `timings`, if the order asks for them.
   void add_progress(JsonText& object, const ReplyCounts& counts) const;

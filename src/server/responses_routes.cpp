@@ -84,30 +84,36 @@ class ResponsesDialect final : public Dialect {
     waiting(choice, events);
   }
 
-  void waiting(const Choice& /*choice*/, Events& events) override {
-    add("in_progress", JsonText::object({{"response", describe_response({})}}), events);
+  void waiting(const Choice& choice, Events& events) override {
+    JsonText event = JsonText::object({{"response", describe_response({})}});
+    add_progress(event, choice.counts);
+    add("in_progress", event, events);
   }
 
-  void gained(const Choice& /*choice*/, const Progress& progress, Events& events) override {
+  void gained(const Choice& choice, const Progress& progress, Events& events) override {
     for (const ReplyPart& part : progress.parts) {
       if (!open_ || !part.continues(*open_)) {
         close_item(events);
         const ReplyPart& empty = open_.emplace(ReplyPart{part.kind, "", part.name, part.id});
-        add("output_item.added", place().add("item", describe_item(empty, items_, false)), events);
-        if (part.kind != Kind::kCall) add("content_part.added", place().add("part", describe_content(empty)), events);
+        add("output_item.added", place(part).add("item", describe_item(empty, items_, false)), events);
+        if (part.kind != Kind::kCall)
+          add("content_part.added", place(part).add("part", describe_content(empty)), events);
       }
       if (open_) {
         open_->text += part.text;
         open_->is_whole = part.is_whole;
       }
-      add(stem(part.kind) + ".delta", place().add("delta", part.text).add("logprobs", JsonText::array()), events);
+      JsonText delta = place(part).add("delta", part.text).add("logprobs", JsonText::array());
+      add_progress(delta, choice.counts);
+      add(stem(part.kind) + ".delta", delta, events);
     }
   }
 
   void ended(const Choice& choice, Events& events) override {
     close_item(events);
-    add(choice.is_cut() ? "incomplete" : "completed", JsonText::object({{"response", describe_response(choice)}}),
-        events);
+    JsonText event = JsonText::object({{"response", describe_response(choice)}});
+    add_report(event, choice.counts);
+    add(choice.is_cut() ? "incomplete" : "completed", event, events);
   }
 
   std::string_view error_event() const override { return "error"; }
@@ -117,9 +123,15 @@ class ResponsesDialect final : public Dialect {
     return kind == Kind::kAnswer ? "output_text" : kind == Kind::kCall ? "function_call_arguments" : "reasoning_text";
   }
 
-  std::string item_id(size_t index) const { return fmt::format("item_{}_{}", id_, index); }
-  JsonText place() const {
-    return JsonText::object({{"item_id", item_id(items_)}, {"output_index", items_}, {"content_index", 0}});
+  std::string item_id(const ReplyPart& part, size_t index) const {
+    return fmt::format("{}_{}{}",
+                       part.kind == Kind::kAnswer ? "msg"
+                       : part.kind == Kind::kCall ? "fc"
+                                                  : "rs",
+                       id_, index);
+  }
+  JsonText place(const ReplyPart& part) const {
+    return JsonText::object({{"item_id", item_id(part, items_)}, {"output_index", items_}, {"content_index", 0}});
   }
 
   void add(const std::string& name, JsonText event, Events& events) {
@@ -132,7 +144,7 @@ class ResponsesDialect final : public Dialect {
                           : part.kind == Kind::kCall ? "function_call"
                                                      : "reasoning");
     const bool is_cut = part.kind == Kind::kCall && !part.is_whole;
-    item.add("id", item_id(index)).add("status", !done ? "in_progress" : is_cut ? "incomplete" : "completed");
+    item.add("id", item_id(part, index)).add("status", !done ? "in_progress" : is_cut ? "incomplete" : "completed");
     if (part.kind == Kind::kCall)
       return item.add("call_id", part.id).add("name", part.name).add("arguments", part.text);
     item.add("content", done ? JsonText::array({describe_content(part)}) : JsonText::array());
@@ -143,12 +155,12 @@ class ResponsesDialect final : public Dialect {
     if (!open_) return;
     const ReplyPart part = *open_;
     if (part.kind == Kind::kCall) {
-      add("function_call_arguments.done", place().add("name", part.name).add("arguments", part.text), events);
+      add("function_call_arguments.done", place(part).add("name", part.name).add("arguments", part.text), events);
     } else {
-      add(stem(part.kind) + ".done", place().add("text", part.text).add("logprobs", JsonText::array()), events);
-      add("content_part.done", place().add("part", describe_content(part)), events);
+      add(stem(part.kind) + ".done", place(part).add("text", part.text).add("logprobs", JsonText::array()), events);
+      add("content_part.done", place(part).add("part", describe_content(part)), events);
     }
-    add("output_item.done", place().add("item", describe_item(part, items_, true)), events);
+    add("output_item.done", place(part).add("item", describe_item(part, items_, true)), events);
     ++items_;
   }
 

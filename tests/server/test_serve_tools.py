@@ -94,6 +94,23 @@ def test_a_loop_through_messages(server, stream):
     assert messages.count_tokens(**request, messages=history).input_tokens == size
 
 
+def test_streams_end_with_their_report_and_items_have_openais_prefixes(server):
+    tools = [{"type": "function"} | function for function in FUNCTIONS]
+    events = server.events("/v1/responses", input="Tie it.", tools=tools, return_progress=True)
+    assert [item["id"].split("_")[0] for item in events[-1]["response"]["output"]] == ["rs", "msg", "fc", "fc"]
+    assert any("prompt_progress" in event for event in events) and events[-1]["timings"]["predicted_n"] > 0
+    last = server.events("/v1/messages", messages=ASKED)[-1]
+    assert last["type"] == "message_stop" and "cache" in last and "timings" not in last
+
+
+def test_two_messages_of_the_assistants_stay_apart(server):
+    def size(*texts):
+        messages = [*ASKED, *(say("assistant", text) for text in texts), *ASKED]
+        return claude(server).count_tokens(model="any", messages=messages).input_tokens
+
+    assert size("One.", "Two.") == size("One.\nTwo.")
+
+
 def test_choices_and_limits(server):
     def ask(**fields):
         [choice] = server.openai.chat.completions.create(model="any", messages=ASKED, tools=TOOLS, **fields).choices
