@@ -7,7 +7,7 @@ namespace {
 
 // A model can stall in whatever has no end.
 Id white_space(Builder& builder) {
-  const Id indentation = builder.repeat(one_of(builder, {{' ', ' '}, {'\t', '\t'}}), 0, 40);
+  const Id indentation = builder.repeat(one_of(builder, {{' ', ' '}, {'\t', '\t'}}), 0, 20);
   return builder.optional(
       builder.choice({builder.literal(" "), builder.sequence({builder.literal("\n"), indentation})}));
 }

@@ -49,6 +49,10 @@ Id member_list(Builder& builder, const Members& members, const MemberSyntax& syn
   return first;
 }
 
-Id blanks(Builder& builder) { return builder.repeat(one_of(builder, {{' ', ' '}, {'\t', '\n'}}), 0, 16); }
+Id blanks(Builder& builder) {
+  const Id line = builder.literal("\n");
+  const Id indentation = builder.repeat(one_of(builder, {{' ', ' '}, {'\t', '\t'}}), 1, 8);
+  return builder.choice({builder.repeat(line, 0, 3), builder.sequence({builder.optional(line), indentation})});
+}
 
 }  // namespace khipu::grammar

@@ -61,7 +61,8 @@ struct MemberSyntax {
 
 Id member_list(Builder& builder, const Members& members, const MemberSyntax& syntax);
 
-// What may stand between two markers. A model can stall in whatever has no end, so there are only a few.
+// What may stand between two markers: a few line ends, or an indentation. A model that is kept from
+// what it wants to write fills all the room that it is given.
 Id blanks(Builder& builder);
 
 }  // namespace khipu::grammar
