@@ -17,10 +17,11 @@ struct Entry {
   StatusRoute* status;
   Route* work = nullptr;
   bool needs_key = true;
-  bool is_get = status != nullptr;
+  bool works_on_get = false;
 
+  bool is_get() const { return status != nullptr || works_on_get; }
   // It stands for all paths below it.
-  constexpr bool is_folder() const { return path.size() > 1 && path.ends_with('/'); }
+  bool is_folder() const { return path.size() > 1 && path.ends_with('/'); }
 };
 
 constexpr Entry kRoutes[] = {
@@ -28,7 +29,7 @@ constexpr Entry kRoutes[] = {
     {"/", page, nullptr, false},
     {"/index.html", page, nullptr, false},
     {"/page/", page_file, nullptr, false},
-    {"/cache", nullptr, show_cache, true, true},
+    {"/cache", nullptr, show_cache, /*needs_key=*/true, /*works_on_get=*/true},
     {"/health", health, nullptr, false},
     {"/v1/health", health, nullptr, false},
     {"/models", models, nullptr, false},
@@ -72,7 +73,7 @@ const Entry* find_route(std::string_view path) {
 std::unique_ptr<Answer> run(const Entry& entry, Service& service, uint64_t owner, const HttpRequest& request,
                             const Wake& wake) try {
   const JsonLimits limits{.values = service.engine.memory_plan().buffers / kValueBytes, .depth = kMaxNesting};
-  const bool needs_no_body = (entry.is_get || entry.is_folder()) && request.body.empty();
+  const bool needs_no_body = (entry.is_get() || entry.is_folder()) && request.body.empty();
   const jinja::Value body =
       from_json(needs_no_body ? "{}" : request.body, jinja::Origin::kCaller, "the request's body", limits);
   return entry.work({service, request, owner, Fields(body, ""), wake});
@@ -93,8 +94,8 @@ void Router::route(const HttpRequest& head, Admission& admission) const {
   const Entry* entry = head.path.starts_with(prefix_) ? find_route(head.path.substr(prefix_.size())) : nullptr;
   const uint64_t owner = entry != nullptr && !entry->needs_key ? 0 : authenticate(guard_, head);
   if (entry == nullptr) throw HttpError(404, fmt::format("there is no route {:.100}", head.path));
-  const char* method = entry->is_get ? "GET" : "POST";
-  if (head.method != method && !(entry->is_get && head.method == "HEAD")) {
+  const char* method = entry->is_get() ? "GET" : "POST";
+  if (head.method != method && !(entry->is_get() && head.method == "HEAD")) {
     admission.headers.emplace_back("Allow", method);
     throw HttpError(405, fmt::format("{} takes {}, not {:.20}", entry->path, method, head.method));
   }
