@@ -127,6 +127,8 @@ bool ReplyParser::find_end_of_reasoning() {
 bool ReplyParser::read_some_calls() {
   if (!format_.calls || (!is_finished_ && held_.size() <= searched_ + searched_ / kGrowthShare)) return false;
   CallsRead read = read_calls(held_, *format_.calls, format_.tools);
+  // Nothing of these has been passed on, and no grammar has kept them sound.
+  if (calls_in_reasoning_ && !read.calls.empty() && !read.calls.back().is_whole) read.calls.clear();
   given_.resize(read.calls.size());
   for (int index = 0; index < std::ssize(read.calls); ++index) {
     const ToolCall& call = read.calls[index];

@@ -120,6 +120,8 @@ TEST(ReplyParser, PythonsEscapesBecomeJsons) {
 
 TEST(ReplyParser, ACallEndsTheReasoningUnlessThatGoesOn) {
   expect_parts("<think><tool_call>", "<think>so <tool_call>{\"name\": \"f\"}</tool_call>", "R(so)f#({})");
+  const std::string broken = R"(so <tool_call>{"name": "f", "arguments": {"zip": ?)";
+  expect_parts("<think><tool_call>", "<think>" + broken, "R(" + broken + ")");
   expect_parts("<think><tool_call>", "<think>so <tool_call>{\"name\": \"f\"}</tool_call>?</think>No.",
                "R(so <tool_call>{\"name\": \"f\"}</tool_call>?)A(No.)");
 }
