@@ -17,3 +17,8 @@ add_executable(khipu main.cpp)
 target_link_libraries(khipu PRIVATE khipu_cli)
 target_compile_definitions(khipu PRIVATE KHIPU_VERSION="${PROJECT_VERSION}")
 install(TARGETS khipu)
+
+# Of a template's copies the linker keeps the first. These floors go first, or the JSON library and std::string would come
+# from unoptimised files, and reading a large request would take twice as long.
+target_link_options(khipu PRIVATE
+  "LINKER:--whole-archive,$<TARGET_FILE:khipu_base>,$<TARGET_FILE:khipu_jinja>,$<TARGET_FILE:khipu_grammar>,--no-whole-archive")

@@ -56,6 +56,7 @@ std::vector<bool> matching(std::span<const Expression> all, Text text) {
 
 // An expression on a cycle of first parts, if there is one. Every cycle passes through a rule.
 std::optional<Id> left_recursive_rule(std::span<const Expression> all, const std::map<Id, std::string>& rules) {
+  if (rules.empty()) return std::nullopt;  // what is included has been checked
   const std::vector<bool> may_be_empty = matching(all, Text::kEmpty);
   PartCounts first_parts;
   for (const Expression& each : all) {

@@ -78,7 +78,9 @@ std::optional<Id> ScalarRules::patterned(const Json& schema, StringSyntax& synta
   }
   if (pattern.empty()) return std::nullopt;
   try {
-    return strings_matching(pattern, builder_, syntax);
+    const std::pair key(pattern, &syntax);
+    if (!patterns_.contains(key)) patterns_.emplace(key, strings_matching(pattern, builder_, syntax));
+    return patterns_.at(key);
   } catch (const Error& error) {
     relax_("pattern", error.what());
     return std::nullopt;

@@ -27,6 +27,7 @@ class ScalarRules {
   Builder& builder_;
   NumberSyntax numbers_;
   Relax relax_;
+  std::map<std::pair<std::string, StringSyntax*>, Id> patterns_;  // schemas repeat them
 };
 
 // The value of a keyword such as minItems.

@@ -45,7 +45,12 @@ class JsonWriter {
 
   void write_string(const Text& text) {
     out_.append("\"");
-    append_escaped(text, out_, [this](char32_t code) { return json_escape(code, style_.ascii); });
+    const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; };
+    if (std::ranges::all_of(text.bytes(), is_plain)) {
+      out_.append(text);
+    } else {
+      append_escaped(text, out_, [this](char32_t code) { return json_escape(code, style_.ascii); });
+    }
     out_.append("\"");
   }
 
