@@ -6,11 +6,12 @@ import gguf
 import numpy as np
 
 Type = gguf.GGMLQuantizationType
+PLAIN_TYPES = {"float32": Type.F32, "float16": Type.F16, "int32": Type.I32}
 
 
 @dataclass
 class GgufFile:
-    """Whole numbers are saved as u32, or as i32 in arrays. A tensor named in `types` holds that type's raw blocks."""
+    """Whole numbers are saved as u32, or in arrays as i32 or u64. A tensor named in `types` holds that type's raw blocks."""
 
     keys: dict
     tensors: dict
@@ -26,10 +27,12 @@ class GgufFile:
         )
 
     def type_of(self, name):
-        return self.types.get(name) or {"float32": Type.F32, "float16": Type.F16}[self.tensors[name].dtype.name]
+        return self.types.get(name) or PLAIN_TYPES[self.tensors[name].dtype.name]
 
     def floats(self, name):
-        return gguf.dequantize(self.tensors[name], self.type_of(name))
+        """A table of integers stays one."""
+        kind = self.type_of(name)
+        return self.tensors[name] if kind == Type.I32 else gguf.dequantize(self.tensors[name], kind)
 
     def save(self, path, alignment=None, **options):
         """Returns the path to give to -m. `options` go to gguf.GGUFWriter."""
@@ -39,7 +42,8 @@ class GgufFile:
         for name, value in self.keys.items():
             if name != "general.architecture":
                 kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
-                writer.add_key_value(name, value, kind)
+                is_wide = type(value) is list and any(type(item) is int and item >> 31 > 0 for item in value)
+                writer.add_key_value(name, value, kind, gguf.GGUFValueType.UINT64 if is_wide else None)
         for name, tensor in self.tensors.items():
             writer.add_tensor(name, np.ascontiguousarray(tensor), raw_dtype=self.types.get(name))
         writer.write_header_to_file()

@@ -52,12 +52,22 @@ def edited(name, folder, change):
     return checkpoint
 
 
+def fuse_as_the_converter(ours, theirs):
+    """Since November 2026 it joins these pairs, and llama.cpp loads both forms."""
+    pairs = {"attn_qkv_gate": ("attn_qkv", "attn_gate"), "ssm_beta_alpha": ("ssm_beta", "ssm_alpha")}
+    pairs |= {f"hc_{block}_down_inject": (f"hc_{block}_down", f"hc_{block}_inject") for block in ("attn", "ffn")}
+    for name in theirs.tensors:
+        if (fused := name.split(".")[-2]) in pairs:
+            ours.tensors[name] = np.concatenate([ours.tensors.pop(name.replace(fused, part)) for part in pairs[fused]])
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_family_matches_transformers_and_the_converter(khipu, name):
     assert "warning" not in khipu(*use(MODELS / name / "hf", "--import-type", "f32")).stderr
     assert_matches(khipu, name, MODELS / name / "hf")
     paths = (*imports(khipu), MODELS / name / "model.gguf")
     ours, theirs = map(GgufFile.read, paths)
+    fuse_as_the_converter(ours, theirs)
     assert ours.tensors.keys() == theirs.tensors.keys()
     for tensor in theirs.tensors:
         np.testing.assert_allclose(ours.floats(tensor), theirs.floats(tensor), rtol=1e-6, err_msg=tensor)

@@ -44,10 +44,29 @@ struct Window {
 
 // Tracks that keep their rows equally long share a page table, and each page holds a part for each of them.
 struct Table {
+  // A track with one row for each `stride` tokens. That row is filed under the last of them, so a page still serves
+  // kPageRows tokens, and is cut, shared and evicted as any other.
+  struct Strided {
+    int stride = 1;
+    size_t row_bytes = 0;
+    size_t page_bytes = 0;
+  };
+
   Window retention;
   size_t page_bytes = 0;
+  std::vector<Strided> strided;  // among its tracks
 
-  size_t row_bytes() const { return page_bytes / kPageRows; }
+  // Of the rows of tokens [first, end), outside their pages.
+  size_t bytes_of_rows(int first, int end) const {
+    size_t plain_page_bytes = page_bytes;
+    size_t bytes = 0;
+    for (const Strided& track : strided) {
+      plain_page_bytes -= track.page_bytes;
+      bytes += (end / track.stride - first / track.stride) * track.row_bytes;
+    }
+    return bytes + plain_page_bytes / kPageRows * (end - first);
+  }
+  size_t row_bytes(int row) const { return bytes_of_rows(row, row + 1); }
   bool keeps_all() const { return retention == Window{}; }
   // The first page that is needed to go on from `length` rows, whose positions are their numbers.
   int first_page(int length) const { return retention.first_position(length) / kPageRows; }
@@ -63,6 +82,10 @@ struct MemoryLayout {
   size_t state_bytes = 0;  // of all recurrent layers, for one sequence
   bool can_shift = true;   // stored rows can be moved to other positions
 
+  // Then a token's position is its number, and only a tail can be removed.
+  bool has_strides() const {
+    return std::ranges::any_of(tables, [](const Table& table) { return !table.strided.empty(); });
+  }
   // Whether some lengths can be returned to only if they were marked.
   bool forgets() const {
     return state_bytes > 0 || std::ranges::any_of(tables, [](const Table& table) { return table.retention.size > 0; });

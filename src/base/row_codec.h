@@ -5,7 +5,8 @@
 namespace khipu {
 
 // Reaches single rows inside pages, whose arrangement only the device knows. Outside a page, a row of a table is its
-// tracks in order, each as its heads in order, each as its key and then its value, in their cache types.
+// tracks in order, each as its heads in order, each as its key and then its value, in their cache types. A strided
+// track is only in the rows that end a group. Rows are counted from the start of the sequence.
 class RowCodec {
  public:
   virtual ~RowCodec() = default;

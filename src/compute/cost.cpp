@@ -1,12 +1,14 @@
 #include "compute/cost.h"
 
 #include <cmath>
+#include <functional>
 
 #include "compute/ops/attention.h"
 #include "compute/ops/delta_rule.h"
 #include "compute/ops/experts.h"
 #include "compute/ops/products.h"
 #include "compute/ops/scans.h"
+#include "compute/ops/selection.h"
 
 namespace khipu {
 namespace {
@@ -28,7 +30,10 @@ class Counter {
       add_product(gated->up.weight, rows);
     }
     if (const auto* experts = op_if<Experts>(node.op)) add_experts(*experts, rows);
-    if (const auto* attend = op_if<Attend>(node.op)) add_attention(node, *attend);
+    if (const auto* attend = op_if<Attend>(node.op)) {
+      attend->gathering ? add_gathering(node, *attend, *attend->gathering) : add_attention(node, *attend);
+    }
+    if (const auto* select = op_if<Select>(node.op)) add_selection(node, *select);
     // Each value of a state is decayed, updated and read out; the delta rule also looks the key up in it.
     if (const auto* convolve = op_if<Convolve>(node.op)) add_scan(convolve->weights.size(), rows, 1);
     if (const auto* scan = op_if<SelectiveScan>(node.op)) add_scan(scan->state_floats(), rows, 3);
@@ -75,6 +80,37 @@ class Counter {
       const double rows_read = stored - op.window.first_position(first_query);
       cost_.bytes += rows_read * track.heads * (track.key_bytes() + track.value_bytes());
     }
+  }
+
+  // Queries may choose the same rows, so only the last one's count as read. `rows_for` takes a query's position.
+  void add_reads(const Node& node, const Track& track, double multiply_adds_per_row,
+                 const std::function<double(int)>& rows_for) {
+    for (const SequenceLoad& load : loads_) {
+      const int end = load.earlier_rows + load.tokens;
+      for (int query = end - rows_of(node, load); query < end; ++query) {
+        cost_.multiply_adds += rows_for(query) * multiply_adds_per_row;
+        if (query == end - 1) cost_.bytes += rows_for(query) * track.heads * (track.key_bytes() + track.value_bytes());
+      }
+    }
+  }
+
+  void add_gathering(const Node& node, const Attend& op, const Gathering& gathering) {
+    const Track& track = plan_.tracks[op.track];
+    const int heads = node.inputs[0].width / track.key_width;
+    const int entries = node.inputs.size() > 1 ? node.inputs[1].width / gathering.lists : kMaxPosition;
+    const int window = gathering.recent_track ? plan_.tracks[*gathering.recent_track].retention.size : 0;
+    add_reads(node, track, 1.0 * heads * (track.key_width + track.value_width), [&](int query) {
+      return std::min<double>(track.rows_through(query), 1.0 * entries * gathering.run) + std::min(query + 1, window);
+    });
+  }
+
+  void add_selection(const Node& node, const Select& op) {
+    const Track& track = plan_.tracks[op.track];
+    const double most = op.candidate_run > 0 ? 1.0 * node.inputs.back().width * op.candidate_run : kMaxPosition;
+    add_reads(node, track, node.inputs[0].width, [&](int query) {
+      const double rows = std::min<double>(track.rows_through(query), most);
+      return rows > 1.0 * op.count * op.block ? rows : 0;
+    });
   }
 
   void add_scan(double floats, double rows, int multiply_adds_per_float) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "base/token.h"
@@ -21,10 +22,12 @@ struct StepToken {
 struct StepSequence {
   int first_token = 0;  // its tokens in the step, which are consecutive and in order
   int tokens = 0;
-  int rows = 0;                    // with this step's
-  const int* positions = nullptr;  // of each row, never falling; readable up to the end of the last page
-  int source_rows = 0;             // for cross attention
-  float* state = nullptr;          // updated in place
+  int rows = 0;                           // with this step's
+  const int* positions = nullptr;         // of each row, never falling; readable up to the end of the last page
+  std::span<const Token> earlier_tokens;  // that it holds already; negative where an embedding was given
+  const Token* new_tokens = nullptr;      // those that follow them
+  int source_rows = 0;                    // for cross attention
+  float* state = nullptr;                 // updated in place
 };
 
 // Prompt chunks and single tokens of any number of sequences.

@@ -6,15 +6,18 @@
 #include <variant>
 
 // clang-format off
-#define KHIPU_OPS(OP)                                                                                \
-  OP(Lookup) OP(Given)                                                              /* inputs */     \
-  OP(Add) OP(Multiply) OP(Affine) OP(Activate) OP(Norm) OP(Statistic) OP(Slice) OP(Concat) /* channels */ \
-  OP(RopeAngles) OP(Rope) OP(ScaleByPosition)                                       /* positions */  \
-  OP(Linear) OP(GatedLinear) OP(HeadLinear)                                         /* products */   \
-  OP(Experts)                                                                       /* experts */    \
-  OP(Store) OP(Attend)                                                              /* attention */  \
-  OP(Convolve) OP(SelectiveScan)                                                    /* scans */      \
-  OP(DeltaRule)                                                                     /* delta_rule */
+#define KHIPU_OPS(OP)                                                                                       \
+  OP(Lookup) OP(NgramLookup) OP(Given)                                                     /* inputs */     \
+  OP(Add) OP(Multiply) OP(Affine) OP(Activate) OP(Norm) OP(Statistic) OP(Slice) OP(Concat) /* channels */   \
+  OP(MixStreams) OP(Sinkhorn)                                                              /* streams */    \
+  OP(RopeAngles) OP(Rope) OP(ScaleByPosition)                                              /* positions */  \
+  OP(Linear) OP(GatedLinear) OP(HeadLinear)                                                /* products */   \
+  OP(Experts)                                                                              /* experts */    \
+  OP(Store) OP(Attend)                                                                     /* attention */  \
+  OP(Select)                                                                               /* selection */  \
+  OP(Pool) OP(Recall)                                                                      /* history */    \
+  OP(Convolve) OP(SelectiveScan)                                                           /* scans */      \
+  OP(DeltaRule)                                                                            /* delta_rule */
 // clang-format on
 
 namespace khipu {

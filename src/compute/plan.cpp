@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "compute/ops/experts.h"
 #include "compute/ops/inputs.h"
 #include "compute/rotation.h"
 
@@ -55,6 +56,15 @@ std::vector<Need> rows_needed(const std::vector<Node>& nodes, Value output) {
 void note_inputs(Plan& plan) {
   for (const Node& node : plan.nodes) {
     if (op_if<Given>(node.op) != nullptr) plan.input_width = node.width;
+    const auto* experts = op_if<Experts>(node.op);
+    if (experts != nullptr && !experts->routing.by_token.empty()) {
+      plan.known_tokens =
+          std::min(plan.known_tokens, static_cast<int>(experts->routing.by_token.size()) / experts->routing.used);
+    }
+    const auto* ngrams = op_if<NgramLookup>(node.op);
+    if (ngrams != nullptr && !ngrams->classes.empty()) {
+      plan.known_tokens = std::min(plan.known_tokens, static_cast<int>(ngrams->classes.size()));
+    }
     const Lookup* lookup = op_if<Lookup>(node.op);
     if (lookup == nullptr || lookup->key == Lookup::Key::kSegment) continue;
     if (lookup->key == Lookup::Key::kInput) plan.input_width = node.width;
@@ -77,13 +87,17 @@ int PlanBuilder::add_track(Track track) {
     fail("attention cannot have {} key heads of width {} with values of width {}", track.heads, track.key_width,
          track.value_width);
   }
+  if (track.stride < 1) fail("a row cannot stand for {} tokens", track.stride);
   check_window(track.retention);
   check_cache_type("keys", track.key_type, track.key_width);
   if (!track.values_in_keys) check_cache_type("values", track.value_type, track.value_width);
   track.table = table_for(track, memory_.tables);
-  size_t& page_bytes = memory_.tables[track.table].page_bytes;
-  track.page_offset = track.table == kStepTable ? 0 : page_bytes;
-  page_bytes = std::max(page_bytes, track.page_offset + track.page_bytes());
+  Table& table = memory_.tables[track.table];
+  track.page_offset = track.table == kStepTable ? 0 : table.page_bytes;
+  // Whole cache lines, as a plain track's 64 rows always are.
+  const size_t page_bytes = round_up<size_t>(track.page_bytes(), 64);
+  table.page_bytes = std::max(table.page_bytes, track.page_offset + page_bytes);
+  if (track.stride > 1) table.strided.push_back({track.stride, track.page_bytes() / track.page_rows(), page_bytes});
   tracks_.push_back(track);
   return static_cast<int>(tracks_.size()) - 1;
 }
@@ -133,7 +147,8 @@ Plan PlanBuilder::finish(Value output, Value hidden) {
   plan.hidden = for_rows(Rows::kOutputs, hidden).node;
   if (for_rows(Rows::kOutputs, output).node != std::ssize(plan.nodes) - 1) fail("a plan must end with its output");
   note_inputs(plan);
-  memory_.can_shift &= can_shift(plan);
+  plan.allows_gaps = !memory_.has_strides();
+  memory_.can_shift &= plan.allows_gaps && can_shift(plan);
   return plan;
 }
 

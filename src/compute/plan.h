@@ -31,6 +31,7 @@ struct Plan {
   int input_width = 0;  // of an embedding given in place of a token
   int known_tokens = std::numeric_limits<int>::max();
   int known_positions = kMaxPosition + 1;
+  bool allows_gaps = true;  // between positions
 
   int output_width() const { return nodes.back().width; }
   int hidden_width() const { return nodes[hidden].width; }

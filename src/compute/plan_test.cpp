@@ -43,7 +43,7 @@ TEST(Plan, TracksThatKeepRowsEquallyLongShareATable) {
     builder.add_track({.heads = 2, .key_width = 8, .value_width = 4, .retention = Window::sliding(window)});
   }
   std::vector<std::pair<int, size_t>> found;
-  for (const Table& table : builder.memory().tables) found.emplace_back(table.retention.size, table.row_bytes());
+  for (const Table& table : builder.memory().tables) found.emplace_back(table.retention.size, table.row_bytes(0));
   EXPECT_EQ(found, (decltype(found){{0, 0}, {0, 0}, {0, 96}, {100, 96}, {7, 48}}));
 }
 

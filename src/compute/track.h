@@ -1,4 +1,4 @@
-// What one attention layer keeps for each token.
+// What a layer keeps for each token, or for each group of tokens.
 #pragma once
 
 #include <cstddef>
@@ -28,16 +28,25 @@ struct Track {
   Window retention;  // the widest window that reads it
   Life life = Life::kSequence;
   bool values_in_keys = false;  // a value is its key's leading channels, and is not stored again (latent attention)
+  int stride = 1;               // a row for so many tokens, stored by the last of them
+  int first_row = 0;            // earlier rows are never read
+  bool gathered = false;        // it is read by lists of rows
 
   // Set by PlanBuilder.
   int table = 0;
   size_t page_offset = 0;
 
+  int page_rows() const { return (kPageRows + stride - 1) / stride; }
+  // The token that stores a row, and the rows that have been stored once a token has been.
+  int token_of(int row) const { return (row + 1) * stride - 1; }
+  int rows_through(int token) const { return (token + 1) / stride; }
+  bool is_stored_by(int token) const { return (token + 1) % stride == 0; }
+
   size_t key_bytes() const { return row_bytes(key_type, key_width); }
   size_t value_bytes() const { return values_in_keys ? 0 : row_bytes(value_type, value_width); }
   // A page holds, head after head, the head's keys and then its values.
-  size_t head_key_bytes() const { return kPageRows * key_bytes(); }
-  size_t head_bytes() const { return head_key_bytes() + kPageRows * value_bytes(); }
+  size_t head_key_bytes() const { return page_rows() * key_bytes(); }
+  size_t head_bytes() const { return head_key_bytes() + page_rows() * value_bytes(); }
   size_t page_bytes() const { return heads * head_bytes(); }
 };
 

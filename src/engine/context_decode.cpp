@@ -60,6 +60,8 @@ class Decoding {
     builder_.add(feed, chunk,
                  {.rows = sequence.length() + static_cast<int>(chunk.count),
                   .positions = sequence.positions().data(),
+                  .earlier_tokens = sequence.tokens(),
+                  .new_tokens = &feed.tokens[chunk.first],
                   .source_rows = sequence.source() ? sequence.source()->rows : 0,
                   .state = reinterpret_cast<float*>(sequence.state().get())});
     for (int table = 0; table < sequence.memory().tables(); ++table) builder_.add_table(sequence.pages(table));

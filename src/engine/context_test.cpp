@@ -46,7 +46,14 @@ TEST_P(EachKind, AShiftedTextGoesOnAsIfItHadBeenReadThere) {
   Sequence shifted = started_sequence(context_, text);
   Sequence read_there = shifted;
   last_logits(context_, {&shifted, text});
-  last_logits(context_, {.sequence = &read_there, .tokens = text, .positions = positions});
+  const auto read_later = [&] {
+    last_logits(context_, {.sequence = &read_there, .tokens = text, .positions = positions});
+  };
+  if (model_.network().memory.has_strides()) {
+    EXPECT_THROW(read_later(), Error);
+  } else {
+    read_later();
+  }
   const auto shift = [&] { shifted.reposition(0, 40, [&](int position) { return position + distance; }); };
   if (!model_.network().memory.can_shift) {
     EXPECT_THROW(shift(), Error);

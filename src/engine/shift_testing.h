@@ -14,8 +14,8 @@ namespace khipu {
 // Empty if its page has been released.
 inline std::vector<std::byte> stored_row(const Sequence& sequence, int table, int row) {
   const std::byte* page = sequence.pages(table)[row / kPageRows].get();
-  std::vector<std::byte> bytes(page == nullptr ? 0 : sequence.memory().layout().tables[table].row_bytes());
-  if (page != nullptr) sequence.memory().codec().read(table, page, row % kPageRows, bytes.data());
+  std::vector<std::byte> bytes(page == nullptr ? 0 : sequence.memory().layout().tables[table].row_bytes(row));
+  if (page != nullptr) sequence.memory().codec().read(table, page, row, bytes.data());
   return bytes;
 }
 

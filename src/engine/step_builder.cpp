@@ -43,6 +43,10 @@ void check_positions(const Feed& feed, const Plan& plan, int64_t next) {
     const int64_t position = feed.positions.empty() ? next : feed.positions[index];
     if (position < next)
       fail("the token at index {} has position {}, but it must be at least {}", index, position, next);
+    if (position > next && !plan.allows_gaps) {
+      fail("the token at index {} has position {}, but compressed rows allow no gap: it must be {}", index, position,
+           next);
+    }
     if (position >= plan.known_positions) {
       fail("the token at index {} has position {}, but the model's last is {}", index, position,
            plan.known_positions - 1);

@@ -23,8 +23,8 @@ constexpr uint64_t kMaxValues = uint64_t{1} << 56;  // so that no product of siz
 // 0 for a dtype that khipu does not know. Such a tensor may be a buffer that nobody reads.
 uint64_t dtype_bytes(std::string_view dtype) {
   constexpr std::pair<std::string_view, int> kDtypes[] = {
-      {"F64", 8}, {"F32", 4}, {"F16", 2}, {"BF16", 2}, {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"I64", 8}, {"I32", 4},
-      {"I16", 2}, {"I8", 1},  {"U64", 8}, {"U32", 4},  {"U16", 2},     {"U8", 1},      {"BOOL", 1}};
+      {"F64", 8}, {"F32", 4}, {"F16", 2}, {"BF16", 2}, {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"I64", 8},
+      {"I32", 4}, {"I16", 2}, {"I8", 1},  {"U64", 8},  {"U32", 4},     {"U16", 2},     {"U8", 1},      {"BOOL", 1}};
   for (const auto& [name, bytes] : kDtypes) {
     if (name == dtype) return bytes;
   }
@@ -132,6 +132,17 @@ std::vector<float> CheckpointTensor::floats() const {
   return decoded;
 }
 
+std::vector<int64_t> CheckpointTensor::integers() const {
+  if (dtype != "I32" && dtype != "I64") {
+    fail("{}: tensor {} has dtype {}, and should hold integers", source, printable(name), printable(dtype));
+  }
+  std::vector<int64_t> decoded;
+  for (size_t at = 0; at < bytes.size(); at += dtype_bytes(dtype)) {
+    decoded.push_back(dtype == "I32" ? load_unaligned<int32_t>(&bytes[at]) : load_unaligned<int64_t>(&bytes[at]));
+  }
+  return decoded;
+}
+
 std::vector<CheckpointTensor> parse_safetensors(std::span<const std::byte> bytes, const std::string& source) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   constexpr size_t kStart = sizeof(uint64_t);
@@ -179,7 +190,12 @@ Safetensors::Safetensors(const fs::path& path) {
   const fs::path chosen = fs::is_directory(path, ignored) ? choose_in_folder(path) : path;
   chosen.extension() == ".json" ? add_shards(chosen) : add_file(chosen);
   for (CheckpointTensor& tensor : tensors_) {
-    if (tensor.dtype == "F8_E4M3") tensor.scales = find_tensor(tensor.name + "_scale_inv");
+    if (tensor.dtype != "F8_E4M3") continue;
+    const auto before = [&](const char* part) { return tensor.name.substr(0, tensor.name.rfind(part)); };
+    for (const std::string& name :
+         {tensor.name + "_scale_inv", before(".weight") + ".scale", before(".shard_") + ".weight_scale"}) {
+      if (tensor.scales == nullptr) tensor.scales = find_tensor(name);
+    }
   }
 }
 

@@ -21,7 +21,8 @@ struct CheckpointTensor {
   std::span<const std::byte> bytes;
   std::string source;           // the path of the file that holds it
   bool in_mapped_file = false;  // true for files opened by path
-  // Of an F8_E4M3 tensor in a Safetensors: NAME_scale_inv, if there is one. Despite that name, it holds factors.
+  // Of an F8_E4M3 tensor in a Safetensors: its factors, if there are any. They are in NAME_scale_inv, despite that
+  // name; in MODULE.scale; or for the shards of a table, in TABLE.weight_scale.
   const CheckpointTensor* scales = nullptr;
 
   // Rows as long as the last axis, for dequantize(). Throws unless the dtype is F32, F16 or BF16, or if the tensor is
@@ -29,6 +30,8 @@ struct CheckpointTensor {
   Matrix matrix() const;
   // All values, decoded.
   std::vector<float> floats() const;
+  // The same. Throws unless the dtype is I32 or I64.
+  std::vector<int64_t> integers() const;
 };
 
 // The tensors of one file in memory, in the header's order.

@@ -40,6 +40,9 @@ enum class TensorType : uint32_t {
   kNVFP4 = 40,
 };
 
+// I32. It can be stored, but it is no weight type, and has no traits.
+inline constexpr auto kIntegerTensor = static_cast<TensorType>(26);
+
 struct TypeTraits {
   TensorType type;
   std::string_view name;  // as llama.cpp's tools print it: "Q4_K"

@@ -84,13 +84,13 @@ class StateReader {
   }
 
   void take_rows(int table, int first, int end, std::vector<Page>& pages) {
-    const size_t row_bytes = memory_.layout().tables[table].row_bytes();
-    const std::byte* bytes = take((end - first) * row_bytes);
+    const Table& declared = memory_.layout().tables[table];
+    const std::byte* bytes = take(declared.bytes_of_rows(first, end));
     pages.resize(divide_up(end, kPageRows));
-    for (int row = first; row < end; ++row, bytes += row_bytes) {
+    for (int row = first; row < end; bytes += declared.row_bytes(row++)) {
       Page& page = pages[row / kPageRows];
       if (row % kPageRows == 0) page = memory_.take_page(table);
-      memory_.codec().write(table, bytes, page.get(), row % kPageRows);
+      memory_.codec().write(table, bytes, page.get(), row);
     }
   }
 
@@ -103,6 +103,9 @@ class StateReader {
     expect(std::ranges::is_sorted(positions) &&
                (positions.empty() || (positions.front() >= 0 && positions.back() <= kMaxPosition)),
            "its positions are out of order or range");
+    for (int row = 0; row < std::ssize(positions) && memory_.layout().has_strides(); ++row) {
+      expect(positions[row] == row, "its positions have gaps, which compressed rows do not allow");
+    }
     sequence.positions_.resize(round_up(saved.length, kPageRows));
     if (saved.source_rows > 0) {
       expect(memory_.layout().tables[kSourceTable].page_bytes > 0, "it has an encoder's rows, and the model has none");

@@ -92,16 +92,18 @@ class StateWriter {
   }
 
   void put_rows(const Sequence& sequence, int table, int first, int end) {
-    const size_t row_bytes = sequence.memory().layout().tables[table].row_bytes();
+    const Table& declared = sequence.memory().layout().tables[table];
     if (write_ == nullptr) {
-      bytes_ += (end - first) * row_bytes;
+      bytes_ += declared.bytes_of_rows(first, end);
       return;
     }
     for (int start = first; start < end; start += kPageRows) {
-      const int rows = std::min(end - start, kPageRows);
+      const int stop = std::min(start + kPageRows, end);
       const std::byte* page = sequence.pages(table)[start / kPageRows].get();
-      buffer_.resize(rows * row_bytes);
-      for (int row = 0; row < rows; ++row) sequence.memory().codec().read(table, page, row, &buffer_[row * row_bytes]);
+      buffer_.resize(declared.bytes_of_rows(start, stop));
+      for (int row = start; row < stop; ++row) {
+        sequence.memory().codec().read(table, page, row, buffer_.data() + declared.bytes_of_rows(start, row));
+      }
       put(buffer_);
     }
   }

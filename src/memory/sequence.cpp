@@ -213,9 +213,9 @@ size_t sequence_bytes(const MemoryLayout& layout, const MemoryOptions& options, 
     const Table& table = layout.tables[index];
     int64_t pages = divide_up<int64_t>(length, kPageRows);
     if (!table.keeps_all() && !options.keep_windows) {
-      // Kept rows may start in the last row of a page; a chunk of whole pages starts in the first.
-      const bool aligned = table.retention.kind == Window::Kind::kChunked && table.retention.size % kPageRows == 0;
-      const int64_t rows = int64_t{table.retention.size} - 1 + kSlackRows + (aligned ? 0 : kPageRows - 1);
+      // Kept rows may start in the last row of a page. Chunks start only at multiples of their size.
+      const int step = table.retention.kind == Window::Kind::kChunked ? std::gcd(table.retention.size, kPageRows) : 1;
+      const int64_t rows = int64_t{table.retention.size} - 1 + kSlackRows + kPageRows - step;
       pages = std::min(pages, divide_up<int64_t>(rows, kPageRows));
     }
     bytes += pages * table.page_bytes;

@@ -20,6 +20,7 @@ void Sequence::erase(int first, int end) {
     return;
   }
   if (state_) fail("tokens cannot be taken out of a recurrent state; only a tail can be cut, at a mark");
+  if (memory_->layout().has_strides()) fail("tokens cannot be taken out of compressed rows; only a tail can be cut");
   std::vector<Move> moves;
   for (int row = end; row < length(); ++row) moves.push_back({row, positions_[row]});
   rebuild(first, moves);
@@ -72,7 +73,7 @@ void Sequence::copy_rows(int table, int kept_rows, std::span<const Move> moves, 
   const RowCodec& codec = memory_->codec();
   const auto origin = [&](int row) { return row < kept_rows ? Move{row, positions_[row]} : moves[row - kept_rows]; };
   const auto origin_page = [&](int row) { return pages_[table][origin(row).from_row / kPageRows].get(); };
-  std::vector<std::byte> bytes(memory_->layout().tables[table].row_bytes());
+  std::vector<std::byte> bytes(memory_->layout().tables[table].row_bytes(0));
   std::vector<Page>& pages = edited.pages_[table];
   pages.resize(kept_rows / kPageRows);
   for (int start = kept_rows / kPageRows * kPageRows; start < edited.length(); start += kPageRows) {
@@ -82,10 +83,10 @@ void Sequence::copy_rows(int table, int kept_rows, std::span<const Move> moves, 
     pages.push_back(whole ? memory_->take_page(table) : nullptr);
     for (int row = start; row < end && whole; ++row) {
       const Move move = origin(row);
-      codec.read(table, origin_page(row), move.from_row % kPageRows, bytes.data());
+      codec.read(table, origin_page(row), move.from_row, bytes.data());
       const int distance = move.position - positions_[move.from_row];
       if (distance != 0) codec.shift(table, bytes.data(), distance);
-      codec.write(table, bytes.data(), pages.back().get(), row - start);
+      codec.write(table, bytes.data(), pages.back().get(), row);
     }
   }
 }

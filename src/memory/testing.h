@@ -19,10 +19,10 @@ struct PlainRow {
 class PlainCodec final : public RowCodec {
  public:
   void read(int /*table*/, const std::byte* page, int row, std::byte* bytes) const override {
-    std::memcpy(bytes, page + row * sizeof(PlainRow), sizeof(PlainRow));
+    std::memcpy(bytes, page + row % kPageRows * sizeof(PlainRow), sizeof(PlainRow));
   }
   void write(int /*table*/, const std::byte* bytes, std::byte* page, int row) const override {
-    std::memcpy(page + row * sizeof(PlainRow), bytes, sizeof(PlainRow));
+    std::memcpy(page + row % kPageRows * sizeof(PlainRow), bytes, sizeof(PlainRow));
   }
   void shift(int /*table*/, std::byte* bytes, int distance) const override {
     const auto row = load_unaligned<PlainRow>(bytes);

@@ -5,6 +5,10 @@
   FAMILY(bert_family)           \
   FAMILY(bloom_family)          \
   FAMILY(deepseek2_family)      \
+  FAMILY(deepseek32_family)     \
+  FAMILY(deepseek41_family)     \
+  FAMILY(deepseek4_family)      \
+  FAMILY(dots3note_family)      \
   FAMILY(falcon_h1_family)      \
   FAMILY(gemma2_family)         \
   FAMILY(gemma3_family)         \
@@ -12,6 +16,8 @@
   FAMILY(gemma4_family)         \
   FAMILY(gemma_encoder_family)  \
   FAMILY(glm4moe_family)        \
+  FAMILY(glm5_next_family)      \
+  FAMILY(glm_dsa_family)        \
   FAMILY(gpt2_family)           \
   FAMILY(gpt_oss_family)        \
   FAMILY(granite_family)        \
@@ -25,6 +31,7 @@
   FAMILY(llama_family)          \
   FAMILY(mamba2_family)         \
   FAMILY(mamba_family)          \
+  FAMILY(minimax_m3_family)     \
   FAMILY(mistral3_family)       \
   FAMILY(modern_bert_family)    \
   FAMILY(nemotron_h_family)     \
@@ -39,6 +46,7 @@
   FAMILY(qwen3next_family)      \
   FAMILY(qwen3vl_family)        \
   FAMILY(qwen3vlmoe_family)     \
+  FAMILY(qwen4exp_family)       \
   FAMILY(seed_oss_family)       \
   FAMILY(smallthinker_family)   \
   FAMILY(smollm3_family)        \

@@ -26,7 +26,7 @@ namespace fs = std::filesystem;
 // Raise this when the same checkpoint would give a different file: a change to a mapping, to the import of tokenizers,
 // or to a quantiser. States that were saved with the old file must still open, and models/identity.h ties them to its
 // tensors and to the keys of its architecture.
-constexpr int kImporterVersion = 3;
+constexpr int kImporterVersion = 4;
 
 // Empty if the folder cannot be listed.
 std::set<fs::path> entries_of(const fs::path& folder) {

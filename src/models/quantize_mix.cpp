@@ -27,12 +27,36 @@ constexpr FileTraits kFileTypes[] = {
 const FileTraits& file_traits(FileType type) { return *std::ranges::find(kFileTypes, type, &FileTraits::file_type); }
 
 // Parts of the names of matrices that are small, sensitive, or not read by a matrix product.
-constexpr std::string_view kKeptNames[] = {
-    "_norm.weight",   "ffn_gate_inp.weight", "ffn_gate_tid2eid", "position_embd",        "token_types",
-    "attn_rel_b",     "ssm_conv1d",          "shortconv.conv",   "per_layer_model_proj", "altup",
-    "laurel",         "indexer.k_proj",      "indexer.q_proj",   ".patch_embd",          ".patch_merger",
-    "time_mix_first", "time_mix_lerp_fused", "time_mix_decay_w", "time_mix_w",           "time_mix_a",
-    "time_mix_v0",    "time_mix_v1",         "time_mix_v2",      "time_mix_g1",          "time_mix_g2"};
+constexpr std::string_view kKeptNames[] = {"_norm.weight",
+                                           "ffn_gate_inp.weight",
+                                           "ffn_gate_tid2eid",
+                                           "position_embd",
+                                           "token_types",
+                                           "attn_rel_b",
+                                           "ssm_conv1d",
+                                           "shortconv.conv",
+                                           "per_layer_model_proj",
+                                           "altup",
+                                           "laurel",
+                                           "indexer.k_proj",
+                                           "indexer.q_proj",
+                                           ".patch_embd",
+                                           ".patch_merger",
+                                           "time_mix_first",
+                                           "time_mix_lerp_fused",
+                                           "time_mix_decay_w",
+                                           "time_mix_w",
+                                           "time_mix_a",
+                                           "time_mix_v0",
+                                           "time_mix_v1",
+                                           "time_mix_v2",
+                                           "time_mix_g1",
+                                           "time_mix_g2",
+                                           "hc_",
+                                           "_compressor_ape",
+                                           "indexer.proj",
+                                           "engram_gate",
+                                           "ple_conv1d"};
 
 bool contains(std::string_view name, std::string_view part) { return name.find(part) != std::string_view::npos; }
 

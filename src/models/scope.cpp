@@ -24,6 +24,12 @@ Scope Scope::under(std::string_view prefix) const {
   return part;
 }
 
+Scope Scope::model() const {
+  Scope whole = *this;
+  whole.tensor_prefix_.clear();
+  return whole;
+}
+
 std::vector<Scope> Scope::layers(std::string_view count_key) const {
   const int blocks = count(count_key, kMaxLayers);
   const int trunk = blocks - count_or_zero("nextn_predict_layers", blocks - 1);
@@ -32,6 +38,7 @@ std::vector<Scope> Scope::layers(std::string_view count_key) const {
     Scope layer = under(fmt::format("blk.{}.", index));
     layer.layer_ = index;
     layer.layers_ = blocks;
+    layer.trunk_layers_ = trunk;
     if (index < trunk) {
       layers.push_back(std::move(layer));
     } else {
@@ -69,6 +76,17 @@ std::vector<float> Scope::values(std::string_view name, const Shape& shape) cons
   return values;
 }
 
+std::vector<int> Scope::integers(std::string_view name, const Shape& shape) const {
+  const GgufTensor& tensor = take(name, shape);
+  if (tensor.type != kIntegerTensor) {
+    fail("{}: tensor {} has type {}, not I32. Download or convert the model again", tensor.source, tensor.name,
+         tensor.type_name());
+  }
+  std::vector<int> integers(tensor.values());
+  std::ranges::copy(tensor.bytes, reinterpret_cast<std::byte*>(integers.data()));
+  return integers;
+}
+
 void Scope::ignore(std::string_view start) const {
   const std::string whole_start = whole_name(start);
   for (const GgufTensor& tensor : loading_->file.tensors()) {
@@ -92,6 +110,14 @@ Matrix Scope::table(std::string_view name, int columns) const {
   return matrix(name, {columns, loading_->file.tensor(whole_name(weight_of(name))).size(1)});
 }
 
+std::vector<Matrix> Scope::stack(std::string_view name, int inputs, int outputs, int count) const {
+  const bool is_flat = loading_->file.tensor(whole_name(weight_of(name))).size(2) == 1;
+  const Matrix all = matrix(name, is_flat ? Shape{inputs, int64_t{outputs} * count} : Shape{inputs, outputs, count});
+  std::vector<Matrix> matrices(count);
+  for (int index = 0; index < count; ++index) matrices[index] = all.slice_rows(index * outputs, outputs);
+  return matrices;
+}
+
 Linear Scope::linear(std::string_view name, int inputs, int outputs) const {
   return {matrix(name, {inputs, outputs}), bias(name, outputs)};
 }
@@ -103,9 +129,13 @@ std::vector<float> Scope::bias(std::string_view name, int size) const {
   return has_tensor(tensor) ? values(tensor, {size}) : std::vector<float>();
 }
 
-int Scope::add_track(Track track) const {
-  track.key_type = options().key_type;
-  track.value_type = options().value_type;
+int Scope::add_track(Track track, Rounding rounding) const {
+  const auto allowed = [rounding](TensorType asked) {
+    if (rounding == Rounding::kNone) return TensorType::kF32;
+    return rounding == Rounding::kToFloats && traits(asked).quantised() ? TensorType::kF16 : asked;
+  };
+  track.key_type = allowed(options().key_type);
+  track.value_type = allowed(options().value_type);
   return loading_->plan.add_track(track);
 }
 
@@ -113,6 +143,19 @@ Linear slice_outputs(const Linear& fused, int first, int count) {
   Linear part{fused.weight.slice_rows(first, count), {}};
   if (!fused.bias.empty()) part.bias.assign(fused.bias.begin() + first, fused.bias.begin() + first + count);
   return part;
+}
+
+Value project(const Scope& scope, std::string_view name, Value input, int outputs) {
+  return scope.add(scope.linear(name, input.width, outputs), {input});
+}
+
+std::pair<Value, Value> project_pair(const Scope& layer, std::string_view fused, Value input, const Projection& first,
+                                     const Projection& second) {
+  if (!layer.has_module(fused)) {
+    return {project(layer, first.name, input, first.outputs), project(layer, second.name, input, second.outputs)};
+  }
+  const std::vector<Value> parts = project_parts(layer, fused, input, {first.outputs, second.outputs});
+  return {parts[0], parts[1]};
 }
 
 std::vector<Value> project_parts(const Scope& layer, std::string_view name, Value input,

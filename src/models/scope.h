@@ -37,15 +37,21 @@ class Scope : public Settings {
 
   // The part whose tensors' names start with `prefix`, such as "enc.".
   Scope under(std::string_view prefix) const;
+  // The same keys, with the tensors of the whole model.
+  Scope model() const;
   // The trunk's layers: those that only draft further tokens are left out.
   std::vector<Scope> layers(std::string_view count_key = "block_count") const;
   int index() const { return layer_; }
   // Whether this layer's item of a boolean array is set.
-  bool layer_flag(std::string_view key) const { return array<bool>(key, layers_)[layer_]; }
+  bool layer_flag(std::string_view key) const {
+    return items(key) == static_cast<size_t>(trunk_layers_) ? layer_item(key, false)
+                                                            : array<bool>(key, layers_)[layer_];
+  }
 
   const ModelOptions& options() const { return loading_->options; }
   int context_length() const { return loading_->context_length; }
   int trained_context_length() const { return loading_->trained_context_length; }
+  int64_t vocabulary_size() const { return loading_->file.tensor("token_embd.weight").size(1); }
   void cap_context_length(int positions) const;
 
   // A module is NAME.weight, with NAME.bias if the file has it.
@@ -54,6 +60,8 @@ class Scope : public Settings {
   Matrix matrix(std::string_view name, const Shape& shape) const;
   // NAME.weight, with as many rows as it has.
   Matrix table(std::string_view name, int columns) const;
+  // Each matrix of a stack, which may also be stored as one.
+  std::vector<Matrix> stack(std::string_view name, int inputs, int outputs, int count) const;
   Linear linear(std::string_view name, int inputs, int outputs) const;
   // Decoded and finite. `bias` is empty if the file has none.
   std::vector<float> weights(std::string_view name, int size) const;
@@ -64,6 +72,7 @@ class Scope : public Settings {
   Matrix tensor_matrix(std::string_view name, const Shape& shape) const;
   // Decoded and finite. Axes of size 1 do not count, wherever they are.
   std::vector<float> values(std::string_view name, const Shape& shape) const;
+  std::vector<int> integers(std::string_view name, const Shape& shape) const;
   // Tensors whose names start so are known not to be needed.
   void ignore(std::string_view start) const;
 
@@ -71,8 +80,9 @@ class Scope : public Settings {
   Value add(Kind op, const std::vector<Value>& inputs = {}) const {
     return loading_->plan.add(std::move(op), inputs);
   }
-  // The track gets the cache types that the options ask for.
-  int add_track(Track track) const;
+  // The track gets the cache types that the options ask for, as far as `rounding` allows.
+  enum class Rounding { kAny, kToFloats, kNone };
+  int add_track(Track track, Rounding rounding = Rounding::kAny) const;
   size_t add_state(size_t floats) const { return loading_->plan.add_state(floats); }
   // Names what the decoder gives as a token's embedding.
   void set_hidden(Value hidden) const { loading_->hidden = hidden; }
@@ -90,6 +100,15 @@ class Scope : public Settings {
 // Outputs [first, first + count) of a fused projection.
 Linear slice_outputs(const Linear& fused, int first, int count);
 
+// The input through the module of that name.
+Value project(const Scope& scope, std::string_view name, Value input, int outputs);
+// The same for two modules, which some files hold as one: the first's rows, and then the second's.
+struct Projection {
+  std::string name;
+  int outputs = 0;
+};
+std::pair<Value, Value> project_pair(const Scope& layer, std::string_view fused, Value input, const Projection& first,
+                                     const Projection& second);
 // A fused matrix as several products, whose results then need no slicing.
 std::vector<Value> project_parts(const Scope& layer, std::string_view name, Value input,
                                  const std::vector<int>& widths);

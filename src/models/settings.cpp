@@ -31,6 +31,12 @@ double Settings::positive(std::string_view key) const {
   return value;
 }
 
+double Settings::negative(std::string_view key) const {
+  const auto value = metadata_->get<double>(whole(key));
+  if (!(-value >= FloatLimits::min() && -value <= FloatLimits::max())) fail_damaged(key, "a negative number");
+  return value;
+}
+
 double Settings::number_or(std::string_view key, double fallback) const {
   if (!has(key)) return fallback;
   const auto value = metadata_->get<double>(whole(key));

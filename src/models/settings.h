@@ -44,6 +44,7 @@ class Settings {
   double positive_or(std::string_view key, double fallback) const { return has(key) ? positive(key) : fallback; }
   double number_or(std::string_view key, double fallback) const;
 
+  double negative(std::string_view key) const;
   bool flag_or(std::string_view key, bool fallback) const {
     return has(key) ? metadata_->get<bool>(whole(key)) : fallback;
   }
@@ -61,6 +62,19 @@ class Settings {
     return metadata_->get_array<T>(whole(key));
   }
 
+  template <class T>
+  std::vector<T> array(std::string_view key) const {
+    return has(key) ? array<T>(key, items(key)) : std::vector<T>();
+  }
+  // This layer's item. The array may lack the layers that only draft, which then get `fallback`, as all do without it.
+  template <class T>
+  T layer_item(std::string_view key, T fallback) const {
+    if (!has(key)) return fallback;
+    if (!is_array(key)) return metadata_->get<T>(whole(key));
+    if (items(key) < static_cast<size_t>(trunk_layers_)) check_size(key, trunk_layers_);
+    return static_cast<size_t>(layer_) < items(key) ? metadata_->get_array<T>(whole(key))[layer_] : fallback;
+  }
+
   // "FILE: KEY is VALUE, but should be `expected`".
   [[noreturn]] void fail_damaged(std::string_view key, std::string_view expected) const;
   // "FILE: KEY is VALUE, which is not supported".
@@ -73,6 +87,7 @@ class Settings {
   // A count may be an array with an item for each layer. A view outside any layer takes the first.
   int layer_ = 0;
   int layers_ = 0;  // 0 outside a layer
+  int trunk_layers_ = 0;
 
  private:
   int integer(std::string_view key, int lowest, int highest) const;

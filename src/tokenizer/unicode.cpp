@@ -98,6 +98,11 @@ bool is_word_character(char32_t code) {
   return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) || category == UTF8PROC_CATEGORY_PC;
 }
 
+bool is_combining_mark(char32_t code) {
+  const auto category = utf8proc_category(code);
+  return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME;
+}
+
 void append_normalized(std::string_view text, NormalForm form, std::string& output) {
   // NFC changes nothing below the combining marks, which start at U+0300; no form changes ASCII.
   const uint8_t first_lead = form.composed && !form.compatibility ? 0xcc : 0x80;

@@ -36,6 +36,7 @@ void append_escaped(std::string_view bytes, std::string& text);
 
 bool is_white_space(char32_t code);
 bool is_word_character(char32_t code);
+bool is_combining_mark(char32_t code);
 
 struct NormalForm {
   bool composed = false;

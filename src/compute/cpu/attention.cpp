@@ -17,10 +17,12 @@ constexpr int kPartialsPerThread = 64;
 
 Attention::Attention(Workers& workers, std::span<const Track> tracks) : workers_(workers) {
   size_t scratch_floats = 0;
+  size_t gathered_bytes = 0;
   int widest_key = 0;
   int widest_value = 0;
   for (const Track& track : tracks) {
     scratch_floats = std::max(scratch_floats, attention_scratch_floats(track));
+    if (track.gathered) gathered_bytes = std::max(gathered_bytes, kSegmentPages * gathered_track(track).page_bytes());
     widest_key = std::max(widest_key, track.key_width);
     widest_value = std::max(widest_value, track.value_width);
   }
@@ -28,17 +30,19 @@ Attention::Attention(Workers& workers, std::span<const Track> tracks) : workers_
   const size_t parts = threads * kPartialsPerThread * kMaxTaskQueries;
   scratch_ = workers.allocate_rows(threads, scratch_floats);
   queries_ = workers.allocate_rows(threads * kMaxTaskQueries, widest_key);
+  if (gathered_bytes > 0) gathered_ = workers.allocate_rows(threads, gathered_bytes / sizeof(float));
   parts_ = reinterpret_cast<SoftmaxPart*>(workers.allocate(parts * sizeof(SoftmaxPart)));
   sums_ = workers.allocate_rows(parts, widest_value);
 }
 
 void Attention::store(const Track& track, const Step& step, int token, Rows rows, int thread) const {
   const StepToken& stored = step.tokens[token];
+  if (!track.is_stored_by(stored.row)) return;
   std::byte* page = step.pages_of(stored.sequence, track.table)[stored.row / kPageRows];
   const auto encode = workers_.kernels.rows.encode;
   auto* encoded = reinterpret_cast<std::byte*>(scratch_[thread]);
   for (int head = 0; head < track.heads; ++head) {
-    const HeadRow place(track, head, stored.row % kPageRows);
+    const HeadRow place(track, head, stored.row);
     encode(track.key_type, rows.keys + head * track.key_width, track.key_width, encoded);
     place.put_key(encoded, page);
     if (track.values_in_keys) continue;
@@ -49,19 +53,41 @@ void Attention::store(const Track& track, const Step& step, int token, Rows rows
 QueryRange Attention::rows_seen_by(const StepToken& token) const {
   const StepSequence& sequence = job_.step->sequences[token.sequence];
   if (job_.track->life == Track::Life::kSource) return {.first = 0, .end = sequence.source_rows};
+  const int first = job_.track->first_row;
   const int end = job_.track->life == Track::Life::kSequence ? token.row + 1 : sequence.rows;
   const Window window = job_.op->window;
-  if (window == Window{}) return {.first = 0, .end = end, .position = token.position};
+  if (window == Window{}) return {.first = first, .end = end, .position = token.position};
   const int* rows = sequence.positions;
-  return {.first = static_cast<int>(std::lower_bound(rows, rows + end, window.first_position(token.position)) - rows),
+  return {.first = static_cast<int>(std::lower_bound(rows + first, rows + end, window.first_position(token.position)) -
+                                    rows),
           .end = static_cast<int>(std::upper_bound(rows, rows + end, window.last_position(token.position)) - rows),
           .position = token.position};
+}
+
+GatheredRows Attention::gathered_for(int row, int head) const {
+  const StepToken& token = token_of(row);
+  const Gathering& gathering = job_.op->gathering.value();
+  const Track& track = *job_.track;
+  const int visible = track.rows_through(token.row);
+  GatheredRows gathered{.step = job_.step, .sequence = token.sequence, .head = head};
+  gathered.chosen = {&track, RowList::of_range(track.first_row, visible)};
+  if (job_.list_length > 0) {
+    const std::span<const float> list(job_.lists[row] + head % lists_ * job_.list_length, job_.list_length);
+    gathered.chosen.rows = RowList::of_runs(list, gathering.run, visible, gathering.tail);
+  }
+  if (const Track* recent = job_.recent_track) {
+    const int* rows = job_.step->sequences[token.sequence].positions;
+    const int* first = std::lower_bound(rows + recent->first_row, rows + token.row + 1,
+                                        recent->retention.first_position(token.position));
+    gathered.recent = {recent, RowList::of_range(static_cast<int>(first - rows), token.row + 1)};
+  }
+  return gathered;
 }
 
 QueryRange Attention::range_of(int query, int head) const {
   const Attend& op = *job_.op;
   const int query_head = head * group_ + query % group_;
-  QueryRange range = seen_[query / group_];
+  QueryRange range = seen_[query / group_ * lists_ + head % lists_];
   if (!op.alibi_slopes.empty()) range.slope = op.alibi_slopes[query_head];
   if (!op.distance_biases.empty())
     range.biases = &op.distance_biases[op.distance_biases.size() / job_.heads * query_head];
@@ -72,15 +98,22 @@ void Attention::find_blocks() {
   blocks_.clear();
   const int rows = static_cast<int>(job_.tokens.size());
   seen_.clear();
-  for (int row = 0; row < rows; ++row) seen_.push_back(rows_seen_by(token_of(row)));
+  const bool gathers = job_.op->gathering.has_value();
+  for (int row = 0; row < rows; ++row) {
+    for (int list = 0; list < lists_; ++list) {
+      seen_.push_back(gathers ? QueryRange{.end = gathered_for(row, list).size()} : rows_seen_by(token_of(row)));
+    }
+  }
   int tasks = 0;
   for (int first = 0, end = 0; first < rows; first = end) {
-    while (end < rows && token_of(end).sequence == token_of(first).sequence) ++end;
+    end = first + 1;
+    while (!gathers && end < rows && token_of(end).sequence == token_of(first).sequence) ++end;
     for (int head = 0; head < job_.track->heads; ++head) {
       for (int query = first * group_; query < end * group_; query += kMaxTaskQueries) {
         const int count = std::min(kMaxTaskQueries, end * group_ - query);
         const int first_segment = range_of(query, head).first / kSegmentRows;
-        const int end_segment = divide_up(range_of(query + count - 1, head).end, kSegmentRows);
+        const int end_segment =
+            std::max(divide_up(range_of(query + count - 1, head).end, kSegmentRows), first_segment + 1);
         blocks_.push_back({head, query, count, first_segment, end_segment, tasks});
         tasks += end_segment - first_segment;
       }
@@ -95,6 +128,7 @@ Attention::Partial Attention::partial(size_t index) {
 void Attention::attend(const Job& job) {
   job_ = job;
   group_ = job.heads / job.track->heads;
+  lists_ = job.op->gathering ? job.op->gathering->lists : 1;
   find_blocks();
   const int blocks = static_cast<int>(blocks_.size());
   const int segments = blocks_.back().first_task + blocks_.back().end_segment - blocks_.back().first_segment;
@@ -137,7 +171,7 @@ void Attention::attend_segment(const Block& block, int segment, Partial result, 
   const Attend& op = *job_.op;
   const int sequence = token_of(block.first_query / group_).sequence;
   const bool uses_distances = !op.alibi_slopes.empty() || !op.distance_biases.empty();
-  workers_.kernels.attend({
+  AttentionTask task{
       .track = &track,
       .pages = job_.step->pages_of(sequence, track.table),
       .head_offset = track.page_offset + block.head * track.head_bytes(),
@@ -153,7 +187,24 @@ void Attention::attend_segment(const Block& block, int segment, Partial result, 
       .parts = result.parts,
       .sums = result.sums,
       .scratch = scratch_[thread],
-  });
+  };
+  if (!op.gathering) return workers_.kernels.attend(task);
+
+  // The segment's rows are copied into pages of this thread's own, and read as if they were all that there is.
+  const Track copies = gathered_track(track);
+  std::byte* pages[kSegmentPages];
+  for (int page = 0; page < kSegmentPages; ++page) {
+    pages[page] = reinterpret_cast<std::byte*>(gathered_[thread]) + page * copies.page_bytes();
+  }
+  const int count = std::min(ranges[0].end - segment * kSegmentRows, kSegmentRows);
+  gathered_for(block.first_query / group_, block.head).copy(segment * kSegmentRows, count, copies, pages);
+  std::fill_n(ranges, block.count, QueryRange{.end = count});
+  task.track = &copies;
+  task.pages = pages;
+  task.head_offset = 0;
+  task.first_page = 0;
+  task.end_page = divide_up(count, kPageRows);
+  workers_.kernels.attend(task);
 }
 
 // A segment in which a query saw no row is there for the block's other queries, and must leave no trace on it.
@@ -189,8 +240,8 @@ void Attention::write_result(const Block& block, Partial merged) const {
     const int head = block.head * group_ + query % group_;
     const SoftmaxPart& part = merged.parts[index];
     const float sink = job_.op->sinks.empty() ? 0 : twins::exponential(job_.op->sinks[head] - part.maximum);
-    workers_.kernels.rows.scale(merged.sums[index], 1 / (part.total + sink), job_.result[query / group_] + head * width,
-                                width);
+    const float factor = part.total == 0 ? 0 : 1 / (part.total + sink);
+    workers_.kernels.rows.scale(merged.sums[index], factor, job_.result[query / group_] + head * width, width);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "compute/cpu/gathering.h"
 #include "compute/cpu/tasks/attention.h"
 #include "compute/cpu/workers.h"
 #include "compute/device.h"
@@ -34,12 +35,16 @@ class Attention {
     std::span<const int> tokens;  // for each row of the queries, its index in the step
     FloatRows queries;
     FloatRows result;
+    // With Attend::gathering.
+    const Track* recent_track = nullptr;
+    FloatRows lists;
+    int list_length = 0;  // 0: there are no lists
   };
   void attend(const Job& job);
 
  private:
-  // Queries of one sequence that share a head of the track. Query i is head i % group of row i / group, where `group`
-  // heads share each head of the track.
+  // Queries of one sequence, or of one token if rows are gathered, that share a head of the track. Query i is head i %
+  // group of row i / group, where `group` heads share each head of the track.
   struct Block {
     int head;
     int first_query;
@@ -56,6 +61,7 @@ class Attention {
 
   const StepToken& token_of(int row) const { return job_.step->tokens[job_.tokens[row]]; }
   QueryRange rows_seen_by(const StepToken& token) const;
+  GatheredRows gathered_for(int row, int head) const;
   QueryRange range_of(int query, int head) const;
   void find_blocks();
   Partial partial(size_t index);
@@ -64,14 +70,16 @@ class Attention {
   void write_result(const Block& block, Partial merged) const;
 
   Workers& workers_;
-  FloatRows scratch_;  // a row for each thread
-  FloatRows queries_;  // kMaxTaskQueries rows for each thread
+  FloatRows scratch_;   // a row for each thread
+  FloatRows queries_;   // kMaxTaskQueries rows for each thread
+  FloatRows gathered_;  // a segment's pages of one head, for each thread
   SoftmaxPart* parts_ = nullptr;
   FloatRows sums_;
-  std::vector<QueryRange> seen_;  // by each row of the queries
+  std::vector<QueryRange> seen_;  // by each row of the queries, and there by each list
   std::vector<Block> blocks_;
   Job job_{};
   int group_ = 1;
+  int lists_ = 1;
 };
 
 }  // namespace khipu::cpu

@@ -36,6 +36,9 @@ inline constexpr float kLogSeries[] = {2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7,
 inline constexpr float kTanhSeriesLimit = 0.25F;
 inline constexpr float kTanhSeries[] = {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F};
 
+// Activation::kSignedRoot.
+inline constexpr float kLeastSquare = 1e-6F;
+
 // Activation::kClampedSwish.
 inline constexpr float kSwishLimit = 7.0F;
 inline constexpr float kSwishRate = 1.702F;

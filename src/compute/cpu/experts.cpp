@@ -16,7 +16,8 @@ ExpertWeights::ExpertWeights(const Experts& experts, WeightStore& store) : op(&e
                       .bias = first.bias,
                       .up = experts.gated ? inward_weights(expert.up) : nullptr,
                       .up_bias = expert.up.bias,
-                      .activation = experts.activation});
+                      .activation = experts.activation,
+                      .limit = experts.limit});
     outward.push_back(
         {.weights = &store.add(expert.down.weight, WeightStore::Use::kProduct), .bias = expert.down.bias});
     inner_roundings.include(expert.down.weight.type);
@@ -76,13 +77,14 @@ void ExpertMixer::run(const Job& job) {
   const RowKernels& kernels = workers_.kernels.rows;
   const Matrix& down = op.experts.front().down.weight;
   const int used = op.routing.used;
-  const int choices = job.tokens * used;
-  workers_.for_rows(job.tokens, [&](int token, int thread) {
-    route(kernels, op.routing, {job.router_logits[token], op.experts.size()}, buffers_.routing[thread],
-          &choices_[token * used]);
+  const auto tokens = static_cast<int>(job.tokens.size());
+  const int choices = tokens * used;
+  workers_.for_rows(tokens, [&](int token, int thread) {
+    route(kernels, op.routing, job.step->tokens[job.tokens[token]].id, {job.router_logits[token], op.experts.size()},
+          buffers_.routing[thread], &choices_[token * used]);
   });
   group_by_expert(op.experts.size(), choices);
-  workers_.for_rows(job.tokens, [&](int token, int) { hand_out(job, token); });
+  workers_.for_rows(tokens, [&](int token, int) { hand_out(job, token); });
 
   multiply(weights.inward, buffers_.outer, buffers_.inner);
   workers_.for_rows(choices, [&](int row, int) {
@@ -92,7 +94,7 @@ void ExpertMixer::run(const Job& job) {
   });
   multiply(weights.outward, buffers_.inner, buffers_.outer);
 
-  workers_.for_rows(job.tokens, [&](int token, int) {
+  workers_.for_rows(tokens, [&](int token, int) {
     std::fill_n(job.result[token], down.rows, 0.0F);
     for (int index = token * used; index < (token + 1) * used; ++index) {
       kernels.add_scaled(buffers_.outer[rows_[index]], op.weighs_input ? 1 : choices_[index].weight, job.result[token],

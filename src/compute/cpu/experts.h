@@ -5,6 +5,7 @@
 
 #include "compute/cpu/products.h"
 #include "compute/cpu/routing.h"
+#include "compute/device.h"
 
 namespace khipu::cpu {
 
@@ -30,7 +31,8 @@ class ExpertMixer {
 
   struct Job {
     const ExpertWeights* weights;
-    int tokens;
+    const Step* step;
+    std::span<const int> tokens;  // for each row, its index in the step
     FloatRows input;
     FloatRows router_logits;
     FloatRows result;

@@ -17,7 +17,7 @@ using Scores = Routing::Scores;
 std::vector<Choice> routed(const Routing& routing, const std::vector<float>& logits) {
   std::vector<float> scratch(routing_scratch_floats(logits.size()));
   std::vector<Choice> choices(routing.used);
-  route(chosen_kernels().rows, routing, logits, scratch.data(), choices.data());
+  route(chosen_kernels().rows, routing, /*token=*/0, logits, scratch.data(), choices.data());
   return choices;
 }
 

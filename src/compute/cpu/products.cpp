@@ -12,6 +12,13 @@ constexpr int kTokenGroup = 12;
 // Below this, decoding the weights once more for another task costs more than an idle thread.
 constexpr int kMinTaskTokens = 48;
 
+void clamp_gated(float limit, float* gates, float* factors, int count) {
+  for (int index = 0; index < count; ++index) {
+    gates[index] = std::min(gates[index], limit);
+    factors[index] = std::clamp(factors[index], -limit, limit);
+  }
+}
+
 }  // namespace
 
 void Roundings::include(TensorType weights) {
@@ -110,6 +117,7 @@ void Multiplier::run_task(const Product& product, const Split& split, int task, 
     if (product.up == nullptr) {
       std::memcpy(result, sums[token], rows * sizeof(float));
     } else {
+      if (product.limit > 0) clamp_gated(product.limit, sums[token], factors[token], rows);
       kernels.rows.activate(product.activation, sums[token], factors[token], result, rows);
     }
   }

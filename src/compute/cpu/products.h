@@ -23,6 +23,7 @@ struct Product {
   const Weights* up = nullptr;
   std::span<const float> up_bias;
   Activation activation = Activation::kSilu;
+  float limit = 0;  // see GatedLinear
   FloatRows input;
   FloatRows result;
   int first_rounded = 0;  // where its input starts among the rounded rows

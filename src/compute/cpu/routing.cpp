@@ -17,6 +17,11 @@ void score_all(const RowKernels& kernels, Routing::Scores kind, std::span<const 
   if (kind == Routing::Scores::kSigmoid) {
     return kernels.activate(Activation::kSigmoid, logits.data(), nullptr, scores, count);
   }
+  if (kind == Routing::Scores::kRootSoftplus) {
+    kernels.activate(Activation::kSoftplus, logits.data(), nullptr, scores, count);
+    for (float& score : std::span(scores, count)) score = std::sqrt(score);
+    return;
+  }
   const float greatest = std::ranges::max(logits);
   for (int expert = 0; expert < count; ++expert) scores[expert] = twins::exponential(logits[expert] - greatest);
   kernels.scale(scores, 1 / std::accumulate(scores, scores + count, 0.0F), scores, count);
@@ -63,19 +68,25 @@ void choose(const Routing& routing, std::span<const float> merits, std::span<flo
 
 }  // namespace
 
-void route(const RowKernels& kernels, const Routing& routing, std::span<const float> logits, float* scratch,
-           Choice* choices) {
+void route(const RowKernels& kernels, const Routing& routing, Token token, std::span<const float> logits,
+           float* scratch, Choice* choices) {
   const size_t experts = logits.size();
   float* scores = scratch;
   float* biased = scratch + experts;
   const bool has_bias = !routing.selection_bias.empty();
   // Then the softmax's denominator cancels, and only the chosen experts need a score.
-  const bool over_chosen = routing.scores == Routing::Scores::kSoftmax && routing.renormalise && !has_bias;
+  const bool over_chosen =
+      routing.scores == Routing::Scores::kSoftmax && routing.renormalise && !has_bias && routing.by_token.empty();
   if (!over_chosen) score_all(kernels, routing.scores, logits, scores);
   if (has_bias) kernels.add(scores, routing.selection_bias.data(), biased, static_cast<int>(experts));
-  // Logits rank as their scores do, and still differ where those have saturated.
-  choose(routing, has_bias ? std::span<const float>(biased, experts) : logits,
-         {scratch + 2 * experts, static_cast<size_t>(routing.groups)}, choices);
+  if (routing.by_token.empty()) {
+    // Logits rank as their scores do, and still differ where those have saturated.
+    choose(routing, has_bias ? std::span<const float>(biased, experts) : logits,
+           {scratch + 2 * experts, static_cast<size_t>(routing.groups)}, choices);
+  } else {
+    const size_t first = static_cast<size_t>(std::max(token, 0)) * routing.used;
+    for (int place = 0; place < routing.used; ++place) choices[place].index = routing.by_token[first + place];
+  }
 
   float total = 0;
   for (Choice& choice : std::span(choices, routing.used)) {

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "base/token.h"
 #include "compute/cpu/kernels.h"
 #include "compute/ops/experts.h"
 
@@ -15,8 +16,8 @@ struct Choice {
 
 inline size_t routing_scratch_floats(size_t experts) { return 3 * experts; }
 
-// Fills `routing.used` choices, the best first. Whatever the logits, they are different experts that exist.
-void route(const RowKernels& kernels, const Routing& routing, std::span<const float> logits, float* scratch,
-           Choice* choices);
+// Fills `routing.used` choices, the best first. Whatever the logits, they are experts that exist.
+void route(const RowKernels& kernels, const Routing& routing, Token token, std::span<const float> logits,
+           float* scratch, Choice* choices);
 
 }  // namespace khipu::cpu

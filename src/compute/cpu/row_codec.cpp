@@ -21,7 +21,7 @@ class CpuRowCodec final : public RowCodec {
   }
 
   void read(int table, const std::byte* page, int row, std::byte* bytes) const override {
-    for_heads(table, [&](const Track& track, int head, size_t offset) {
+    for_heads(table, row, [&](const Track& track, int head, size_t offset) {
       const HeadRow place(track, head, row);
       place.get_key(page, bytes + offset);
       std::memcpy(bytes + offset + track.key_bytes(), page + place.value_offset(), track.value_bytes());
@@ -29,7 +29,7 @@ class CpuRowCodec final : public RowCodec {
   }
 
   void write(int table, const std::byte* bytes, std::byte* page, int row) const override {
-    for_heads(table, [&](const Track& track, int head, size_t offset) {
+    for_heads(table, row, [&](const Track& track, int head, size_t offset) {
       const HeadRow place(track, head, row);
       place.put_key(bytes + offset, page);
       std::memcpy(page + place.value_offset(), bytes + offset + track.key_bytes(), track.value_bytes());
@@ -39,7 +39,7 @@ class CpuRowCodec final : public RowCodec {
   void shift(int table, std::byte* bytes, int distance) const override {
     std::vector<float> key, turned, angles;
     const RopeAngles* angles_of = nullptr;
-    for_heads(table, [&](const Track& track, int /*head*/, size_t offset) {
+    for_heads(table, /*row=*/0, [&](const Track& track, int /*head*/, size_t offset) {
       const KeyRotation& rotation = rotations_[&track - tracks_.data()];
       if (rotation.rope == nullptr) return;
       if (std::exchange(angles_of, rotation.angles) != rotation.angles) angles = turns(*rotation.angles, distance);
@@ -56,10 +56,10 @@ class CpuRowCodec final : public RowCodec {
  private:
   // visit(track, head, where the head starts in a row's bytes)
   template <class Visit>
-  void for_heads(int table, const Visit& visit) const {
+  void for_heads(int table, int row, const Visit& visit) const {
     size_t offset = 0;
     for (const Track& track : tracks_) {
-      if (track.table != table) continue;
+      if (track.table != table || !track.is_stored_by(row)) continue;
       for (int head = 0; head < track.heads; ++head, offset += track.key_bytes() + track.value_bytes()) {
         visit(track, head, offset);
       }

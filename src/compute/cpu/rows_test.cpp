@@ -61,6 +61,8 @@ const std::pair<Activation, double (*)(double)> kFormulas[] = {
     {Activation::kSigmoid, sigmoid},
     {Activation::kTanh, [](double x) { return std::tanh(x); }},
     {Activation::kSoftplus, [](double x) { return std::log1p(std::exp(x)); }},
+    {Activation::kExp, [](double x) { return std::exp(x); }},
+    {Activation::kSignedRoot, [](double x) { return std::copysign(std::sqrt(std::max(std::abs(x), 1e-6)), x); }},
     {Activation::kClampedSwish, [](double x) { return std::min(x, 7.0) * sigmoid(1.702 * std::min(x, 7.0)); }}};
 
 TEST(RowKernels, Activations) {

@@ -6,6 +6,22 @@
 
 namespace khipu {
 
+namespace {
+
+void check_gathering(const Gathering& gathering, const Track& track, const Shapes& shapes) {
+  if (gathering.lists != 1) expect_size("the number of lists of rows", track.heads, gathering.lists);
+  if (shapes.inputs() > 1) expect_multiple("the length of the lists", gathering.lists, shapes.input(1));
+  checked_width("a run of listed rows", gathering.run);
+  if (!gathering.recent_track) return;
+  const Track& recent = shapes.track(*gathering.recent_track);
+  expect_size("the recent rows' heads", track.heads, recent.heads);
+  expect_size("the recent keys' bytes", track.key_bytes(), recent.key_bytes());
+  expect_size("the recent values' bytes", track.value_bytes(), recent.value_bytes());
+  if (!recent.gathered) fail("rows cannot be gathered from a track that is laid out for ranges");
+}
+
+}  // namespace
+
 int result_width(const Store& op, const Shapes& shapes) {
   const Track& track = shapes.track(op.track);
   expect_size("the keys' width", int64_t{track.heads} * track.key_width, shapes.input(0));
@@ -30,6 +46,10 @@ int result_width(const Attend& op, const Shapes& shapes) {
   }
   const bool uses_positions = op.window != Window{} || !op.alibi_slopes.empty() || !op.distance_biases.empty();
   if (track.life == Track::Life::kSource && uses_positions) fail("cross attention has no positions");
+  if (op.gathering) check_gathering(*op.gathering, track, shapes);
+  if (op.gathering ? !track.gathered || uses_positions : track.stride > 1) {
+    fail("strided rows must be gathered, and gathered rows have no distances");
+  }
   return checked_width("attention's result width", int64_t{heads} * track.value_width);
 }
 

@@ -1,6 +1,7 @@
 // Ops that write and read tracks. A layer that reads another's rows is an Attend without a Store.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/memory_layout.h"
@@ -8,8 +9,19 @@
 namespace khipu {
 
 // Inputs: keys and, unless the track's values are in its keys, values; heads side by side. Appends them. No output.
+// A strided track takes them only from the tokens that end a group.
 struct Store {
   int track = 0;
+};
+
+// Which of a gathered track's rows a query reads. The softmax runs over them in their order, whatever their pages.
+struct Gathering {
+  // Select's result is a second input, with a list for all heads or for each head of the track. Without it, all rows.
+  int lists = 1;
+  int run = 1;        // entry e of a list stands for rows [e * run, (e + 1) * run), as far as they exist
+  bool tail = false;  // also the rows after the last whole run, which the list must not have
+  // Before them come the rows in the window of this track, which is alike in widths and types.
+  std::optional<int> recent_track;
 };
 
 // Input: query heads side by side; consecutive heads share a head of the track. Attends to the sequence's stored rows,
@@ -24,6 +36,7 @@ struct Attend {
   std::vector<float> alibi_slopes;     // per query head: a score falls by slope * |distance|
   std::vector<float> distance_biases;  // [head][2 * reach + 1], for distances from -reach to reach; clamped beyond
   std::vector<float> sinks;            // per query head: a score that joins the softmax and has no value
+  std::optional<Gathering> gathering;  // in place of a window and of distances. A query that reads no row gives zeros
 };
 
 }  // namespace khipu

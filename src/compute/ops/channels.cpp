@@ -36,9 +36,10 @@ int result_width(const Norm& op, const Shapes& shapes) {
   return shapes.input(0);
 }
 
-int result_width(const Statistic& /*op*/, const Shapes& shapes) {
+int result_width(const Statistic& op, const Shapes& shapes) {
   checked_width("a statistic's input width", shapes.input(0));
-  return 1;
+  expect_multiple("a statistic's input width", op.parts, shapes.input(0));
+  return op.parts;
 }
 
 int result_width(const Slice& op, const Shapes& shapes) {

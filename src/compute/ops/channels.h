@@ -34,11 +34,12 @@ struct Norm {
   int run_width() const { return run > 0 ? run : static_cast<int>(weight.size()); }
 };
 
-// One value for each row. Means divide by the width, and a mean square is at least `floor`.
+// One value for each of a row's equal parts. Means divide by the width, and a mean square is at least `floor`.
 struct Statistic {
   enum class Kind { kMean, kDeviation, kRootMeanSquare, kInverseRootMeanSquare };
   Kind kind = Kind::kMean;
   float floor = 0;
+  int parts = 1;
 };
 
 // Channels [first, first + count) of each of the input's equal parts.

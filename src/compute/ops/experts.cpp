@@ -16,6 +16,10 @@ void check_routing(const Routing& routing, int experts) {
   if (routing.used < 1 || routing.used > open) fail("a token cannot use {} of {} experts", routing.used, open);
   expect_optional("the number of selection biases", experts, routing.selection_bias);
   expect_optional("the number of the experts' factors", experts, routing.factors);
+  expect_multiple("the number of the tokens' experts", routing.used, std::ssize(routing.by_token));
+  for (const int expert : routing.by_token) {
+    if (expert < 0 || expert >= experts) fail("a token cannot be routed to expert {} of {}", expert, experts);
+  }
 }
 
 }  // namespace

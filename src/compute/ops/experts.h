@@ -8,7 +8,7 @@ namespace khipu {
 
 // How a token's router logits choose its experts and weigh them. Every tie goes to the lower index.
 struct Routing {
-  enum class Scores { kSoftmax, kSigmoid };
+  enum class Scores { kSoftmax, kSigmoid, kRootSoftplus };
   Scores scores = Scores::kSoftmax;
   int used = 0;             // those with the highest scores
   bool renormalise = true;  // the chosen scores are divided by their sum
@@ -21,6 +21,8 @@ struct Routing {
   // with a selection bias, as the sum of its best two.
   int groups = 1;
   int groups_used = 1;
+  // If it is not empty, a token's id chooses, and the scores only weigh: [token][used]. An embedding counts as token 0.
+  std::vector<int> by_token;
 };
 
 // Inputs: the rows, and one router logit per expert. Each row goes through the experts that the routing chooses, and
@@ -33,6 +35,7 @@ struct Experts {
   std::vector<Expert> experts;  // alike in shapes
   Routing routing;
   Activation activation = Activation::kSilu;
+  float limit = 0;  // as in GatedLinear
   bool gated = true;
   bool weighs_input = false;  // a weight scales the expert's input, rather than its result
 };

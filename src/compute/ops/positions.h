@@ -9,6 +9,7 @@ namespace khipu {
 struct RopeAngles {
   std::vector<float> frequencies;  // radians per position, one per pair of channels
   float magnitude = 1;
+  int offset = 0;  // is added to the position
 };
 
 // Inputs: heads side by side, and RopeAngles. Rotates as many channels of each head as the angles cover.

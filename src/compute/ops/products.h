@@ -20,6 +20,7 @@ struct GatedLinear {
   Linear gate;
   Linear up;
   Activation activation = Activation::kSilu;
+  float limit = 0;  // if set, the gate's results are first capped at it, and the others clamped to +-limit
 };
 
 // Input: heads side by side. Each goes through a matrix of its own.

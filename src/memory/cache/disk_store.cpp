@@ -121,8 +121,10 @@ Contents DiskStore::contents(Part part, int rows, const Snapshot& snapshot, Way 
         transfer({page, declared.page_bytes});
         continue;
       }
-      std::vector<std::byte> buffer(declared.row_bytes());
-      for (int row = 0; row < rows; ++row) {
+      std::vector<std::byte> buffer;
+      for (int row = part.page * kPageRows; row < part.page * kPageRows + rows; ++row) {
+        buffer.resize(declared.row_bytes(row));
+        if (buffer.empty()) continue;
         if (way == Way::kOut) memory_.codec().read(table, page, row, buffer.data());
         transfer(buffer);
         if (way == Way::kIn) memory_.codec().write(table, buffer.data(), page, row);
@@ -222,7 +224,9 @@ size_t DiskStore::entry_bytes(Part part, int rows) const {
   size_t bytes = part.kind == kPoint ? memory_.layout().state_bytes : 0;
   for (int table = kFirstSequenceTable; table < memory_.tables(); ++table) {
     const Table& declared = memory_.layout().tables[table];
-    if (part.kind == (declared.keeps_all() ? kRows : table)) bytes += rows * declared.row_bytes();
+    if (part.kind != (declared.keeps_all() ? kRows : table)) continue;
+    const int first = part.page * kPageRows;
+    bytes += rows == kPageRows ? declared.page_bytes : declared.bytes_of_rows(first, first + rows);
   }
   return bytes;
 }

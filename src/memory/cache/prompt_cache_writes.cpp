@@ -23,7 +23,7 @@ size_t tokens_since_saved_point(const Node* node) {
 size_t PromptCache::point_bytes(size_t new_tokens) const {
   size_t bytes = memory_.layout().state_bytes;
   for (const Table& table : memory_.layout().tables) {
-    bytes += std::min<size_t>(new_tokens, table.retention.size) * table.row_bytes();
+    bytes += std::min<size_t>(new_tokens, table.retention.size) * table.page_bytes / kPageRows;
   }
   return bytes;
 }

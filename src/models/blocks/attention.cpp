@@ -106,6 +106,24 @@ Value mix_heads(const Scope& layer, const Heads& heads, Attend how, Track::Life 
   return layer.add(std::move(how), {heads.queries});
 }
 
+Value attend_to(const Scope& layer, Value queries, Attend how, const std::optional<Selection>& selection) {
+  if (!selection) return layer.add(std::move(how), {queries});
+  how.gathering = selection->gathering;
+  return layer.add(std::move(how), {queries, selection->lists});
+}
+
+Value mix_selected_heads(const Scope& layer, const Heads& heads, const std::optional<Selection>& selection) {
+  const HeadSizes& sizes = heads.sizes;
+  Attend how = usual_attend(layer, sizes);
+  how.track = layer.add_track({.heads = sizes.key_heads,
+                               .key_width = sizes.key_width,
+                               .value_width = sizes.value_width,
+                               .retention = how.window,
+                               .gathered = selection.has_value()});
+  layer.add(Store{how.track}, {heads.keys, heads.values});
+  return attend_to(layer, heads.queries, std::move(how), selection);
+}
+
 Value project_output(const Scope& layer, Value mixed, std::string_view name) {
   return layer.add(layer.linear(name, mixed.width, layer.count("embedding_length")), {mixed});
 }

@@ -60,6 +60,16 @@ Attend usual_attend(const Scope& layer, const HeadSizes& sizes, const WindowRule
 // Appends the keys and values to a new track, and returns it.
 int store_heads(const Scope& layer, const Heads& heads, Window retention, Track::Life life = Track::Life::kSequence);
 
+// The rows that a layer reads in place of all: the result of a Select, and what its entries stand for.
+struct Selection {
+  Value lists;
+  Gathering gathering;
+};
+
+// To the rows of `how.track`, or to those of them that are selected.
+Value attend_to(const Scope& layer, Value queries, Attend how, const std::optional<Selection>& selection);
+// mix_heads, for a layer that may select.
+Value mix_selected_heads(const Scope& layer, const Heads& heads, const std::optional<Selection>& selection);
 // Stores the keys and values, and attends to them as `how` says. The result has the heads side by side.
 Value mix_heads(const Scope& layer, const Heads& heads, Attend how, Track::Life life = Track::Life::kSequence);
 

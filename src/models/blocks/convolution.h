@@ -8,7 +8,8 @@
 namespace khipu {
 
 // Each channel by itself, over its last `taps` tokens, which become part of the sequence's state.
+// With a dilation, those lie so many tokens apart.
 Value causal_convolution(const Scope& layer, std::string_view module, Value input, int taps,
-                         std::optional<Activation> then = {});
+                         std::optional<Activation> then = {}, int dilation = 1);
 
 }  // namespace khipu

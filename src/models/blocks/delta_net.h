@@ -17,4 +17,7 @@ struct DeltaInputs {
 // From the convolved projections to the gated norm of each head, with ssm_a, ssm_dt.bias and ssm_norm.
 Value delta_net(const Scope& layer, DeltaRule rule, const DeltaInputs& inputs);
 
+// Kimi's whole block, with a decay for each key channel: from the projections to attn_output.
+Value channel_delta_net(const Scope& layer, Value input);
+
 }  // namespace khipu

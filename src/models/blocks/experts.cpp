@@ -15,6 +15,8 @@ Routing::Scores stated_scores(const Scope& layer, Routing::Scores usual) {
       return Routing::Scores::kSoftmax;
     case 2:
       return Routing::Scores::kSigmoid;
+    case 4:
+      return Routing::Scores::kRootSoftplus;
     default:
       layer.fail_unsupported("expert_gating_func");
   }
@@ -30,6 +32,10 @@ Routing read_routing(const Scope& layer, int count, const Mixture& mixture) {
     routing.groups_used = layer.count("expert_group_used_count", groups);
   }
   routing.used = layer.count("expert_used_count", count / routing.groups * routing.groups_used);
+  layer.ignore("exp_probs_b_vl.");  // for the tokens of images
+  if (layer.index() < layer.count_or_zero("hash_layer_count")) {
+    routing.by_token = layer.integers("ffn_gate_tid2eid.weight", {routing.used, layer.vocabulary_size()});
+  }
   if (layer.has_tensor("ffn_down_exps.scale")) routing.factors = layer.values("ffn_down_exps.scale", {count});
   if (const double scale = layer.number_or("expert_weights_scale", 0); scale != 0 && scale != 1) {
     routing.factors.resize(count, 1);
@@ -50,7 +56,8 @@ Value shared_inner(const Scope& layer, Value input, const Mixture& mixture) {
   const int inner = layer.table("ffn_up_shexp", input.width).rows;
   Linear up = layer.linear("ffn_up_shexp", input.width, inner);
   if (!mixture.gated) return layer.add(Activate{mixture.activation}, {layer.add(std::move(up), {input})});
-  return layer.add(GatedLinear{layer.linear("ffn_gate_shexp", input.width, inner), std::move(up), mixture.activation},
+  return layer.add(GatedLinear{layer.linear("ffn_gate_shexp", input.width, inner), std::move(up), mixture.activation,
+                               gate_limit(layer, "swiglu_clamp_shexp")},
                    {input});
 }
 
@@ -63,6 +70,7 @@ Value routed_experts(const Scope& layer, Value input, Value router_logits, const
       layer.count(layer.has("expert_feed_forward_length") ? "expert_feed_forward_length" : "feed_forward_length");
   Experts op{.routing = read_routing(layer, count, mixture),
              .activation = mixture.activation,
+             .limit = gate_limit(layer, "swiglu_clamp_exp"),
              .gated = mixture.gated,
              .weighs_input = mixture.weighs_input};
 
@@ -81,23 +89,20 @@ Value routed_experts(const Scope& layer, Value input, Value router_logits, const
 }
 
 Value mixture_of_experts(const Scope& layer, Value input, const Mixture& mixture) {
-  const auto project = [&](std::string_view name, Value from, int outputs) {
-    return layer.add(layer.linear(name, from.width, outputs), {from});
-  };
   const bool has_shared = layer.has_module("ffn_up_shexp") || layer.has_module("ffn_down_shexp");
   const bool has_shared_gate = has_shared && layer.has_module("ffn_gate_inp_shexp");
   const bool is_latent = layer.count_or_zero("moe_latent_size") > 0;
 
   // The products of the input come first, so that they run as one job.
-  const Value logits = project("ffn_gate_inp", input, layer.count("expert_count"));
-  const Value narrowed = is_latent ? project("ffn_latent_down", input, layer.count("moe_latent_size")) : input;
-  const Value shared_gate = has_shared_gate ? project("ffn_gate_inp_shexp", input, 1) : Value();
+  const Value logits = project(layer, "ffn_gate_inp", input, layer.count("expert_count"));
+  const Value narrowed = is_latent ? project(layer, "ffn_latent_down", input, layer.count("moe_latent_size")) : input;
+  const Value shared_gate = has_shared_gate ? project(layer, "ffn_gate_inp_shexp", input, 1) : Value();
   const Value inner = has_shared ? shared_inner(layer, input, mixture) : Value();
 
   Value routed = routed_experts(layer, narrowed, logits, mixture);
-  if (is_latent) routed = project("ffn_latent_up", routed, input.width);
+  if (is_latent) routed = project(layer, "ffn_latent_up", routed, input.width);
   if (!has_shared) return routed;
-  Value shared = project("ffn_down_shexp", inner, input.width);
+  Value shared = project(layer, "ffn_down_shexp", inner, input.width);
   if (has_shared_gate)
     shared = layer.add(Multiply{}, {shared, layer.add(Activate{Activation::kSigmoid}, {shared_gate})});
   return layer.add(Add{}, {routed, shared});

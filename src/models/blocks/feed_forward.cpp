@@ -1,5 +1,7 @@
 #include "models/blocks/feed_forward.h"
 
+#include <cmath>
+
 #include "models/blocks/experts.h"
 
 namespace khipu {
@@ -16,6 +18,12 @@ bool has_fused_gate(const Scope& layer, int width, int inner) {
 
 }  // namespace
 
+float gate_limit(const Scope& layer, std::string_view key) {
+  const float limit = layer.layer_item(key, 0.0F);
+  if (std::isnan(limit) || limit < 0) layer.fail_damaged(key, "zero or a positive number");
+  return limit;
+}
+
 Value feed_forward(const Scope& layer, Value input, Activation activation) {
   const Value inner = layer.add(layer.linear("ffn_up", input.width, layer.count("feed_forward_length")), {input});
   return project_down(layer, layer.add(Activate{activation}, {inner}), input.width);
@@ -23,7 +31,7 @@ Value feed_forward(const Scope& layer, Value input, Activation activation) {
 
 Value gated_feed_forward(const Scope& layer, Value input, Activation activation) {
   const int inner = layer.count("feed_forward_length");
-  GatedLinear gated{.activation = activation};
+  GatedLinear gated{.activation = activation, .limit = gate_limit(layer, "swiglu_clamp_shexp")};
   if (has_fused_gate(layer, input.width, inner)) {
     const Linear fused = layer.linear("ffn_up", input.width, 2 * inner);
     gated.gate = slice_outputs(fused, 0, inner);

@@ -5,6 +5,9 @@
 
 namespace khipu {
 
+// The layer's value of the key, for GatedLinear::limit. 0 if there is none.
+float gate_limit(const Scope& layer, std::string_view key);
+
 // down(activation(up(input))).
 Value feed_forward(const Scope& layer, Value input, Activation activation);
 

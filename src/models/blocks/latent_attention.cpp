@@ -1,13 +1,10 @@
 #include "models/blocks/latent_attention.h"
 
 #include "formats/blocks.h"
-#include "models/blocks/attention.h"
+#include "models/blocks/decoder.h"
 
 namespace khipu {
 namespace {
-
-// The reference code does not pass the model's epsilon to these norms.
-constexpr float kLatentEpsilon = 1e-6F;
 
 struct LatentSizes {
   int heads = 0;
@@ -19,16 +16,19 @@ struct LatentSizes {
   int plain_width() const { return key_width - rotary_width; }
 };
 
-// Where a file has the keys that end in _mla, those without describe the stored row.
-LatentSizes latent_sizes(const Scope& layer) {
-  const auto head_width = [&](const std::string& key) {
-    return layer.count(layer.has(key + "_mla") ? key + "_mla" : key, kMaxHeadWidth);
+// Where a file has the keys that end in _mla, those without describe the stored row. Layers with a window may have
+// keys of their own, which end in _swa.
+LatentSizes latent_sizes(const Scope& layer, Window window) {
+  const auto size = [&](const std::string& key) {
+    return layer.count(window != Window{} && layer.has(key + "_swa") ? key + "_swa" : key, kMaxHeadWidth);
   };
+  const auto head_width = [&](const std::string& key) { return size(layer.has(key + "_mla") ? key + "_mla" : key); };
   const int key_width = head_width("attention.key_length");
+  if (!layer.has("rope.dimension_count")) layer.fail_damaged("rope.dimension_count", "a count");
   return {.heads = layer.count("attention.head_count", kMaxHeads),
-          .rank = layer.count("attention.kv_lora_rank", kMaxHeadWidth),
+          .rank = size("attention.kv_lora_rank"),
           .key_width = key_width,
-          .rotary_width = layer.count("rope.dimension_count", key_width - 1),
+          .rotary_width = layer.count_or_zero("rope.dimension_count", key_width - 1),
           .value_width = head_width("attention.value_length")};
 }
 
@@ -81,50 +81,78 @@ Absorbed absorbed_matrices(const Scope& layer, const LatentSizes& sizes) {
   return {split_heads(keys, sizes.heads, 0, sizes.rank), split_heads(values, sizes.heads, 0, sizes.value_width)};
 }
 
+class LatentLayer {
+ public:
+  LatentLayer(const Scope& layer, const LatentAttention& how)
+      : layer_(layer), how_(how), sizes_(latent_sizes(layer, layer_window(layer))) {}
+
+  Value attend(Value input) const {
+    const bool has_low_rank_queries = !layer_.has_module("attn_q") && layer_.count_or_zero("attention.q_lora_rank") > 0;
+    const int query_width = sizes_.heads * sizes_.key_width;
+    // The products of the input come first, so that they run as one job.
+    const Value compressed = project(layer_, "attn_kv_a_mqa", input, sizes_.rank + sizes_.rotary_width);
+    Value queries = has_low_rank_queries ? project(layer_, "attn_q_a", input, layer_.count("attention.q_lora_rank"))
+                                         : project(layer_, "attn_q", input, query_width);
+    const Value gates = how_.gated ? project(layer_, "attn_gate", input, sizes_.heads) : Value();
+    const Value row = stored_row(compressed);
+    if (has_low_rank_queries) queries = normed("attn_q_a_norm", queries);
+    const std::optional<Selection> selection = how_.select ? how_.select(layer_, input, queries) : std::nullopt;
+
+    Attend attend = usual_attend(layer_, {.key_width = sizes_.key_width});
+    attend.scale *= static_cast<float>(how_.scale_factor);
+    attend.track = layer_.add_track({.heads = 1,
+                                     .key_width = row.width,
+                                     .value_width = sizes_.rank,
+                                     .retention = attend.window,
+                                     .values_in_keys = true,
+                                     .gathered = selection.has_value()});
+    layer_.add(Store{attend.track}, {row});
+
+    if (has_low_rank_queries) queries = project(layer_, "attn_q_b", queries, query_width);
+    if (how_.temperature) queries = layer_.add(*how_.temperature, {queries});
+    Absorbed matrices = absorbed_matrices(layer_, sizes_);
+    Value mixed = attend_to(layer_, absorb(queries, std::move(matrices.into_latent)), std::move(attend), selection);
+    mixed = layer_.add(std::move(matrices.out_of_latent), {mixed});
+    if (how_.gated) mixed = layer_.add(Multiply{}, {mixed, layer_.add(Activate{Activation::kSigmoid}, {gates})});
+    return project(layer_, "attn_output", mixed, input.width);
+  }
+
+ private:
+  Value normed(std::string_view name, Value input) const {
+    if (how_.own_epsilon) return normalise(layer_, name, input);
+    return layer_.add(Norm{Norm::Kind::kRms, 1e-6F, layer_.weights(name, input.width)}, {input});
+  }
+
+  Value rotate_ends(Value heads, int width) const {
+    if (!how_.rotary) return heads;
+    return layer_.add(Rope{width, how_.rotary->pairing, width - sizes_.rotary_width}, {heads, how_.rotary->angles});
+  }
+
+  Value stored_row(Value compressed) const {
+    const Value latent = normed("attn_kv_a_norm", layer_.add(Slice{0, sizes_.rank}, {compressed}));
+    if (sizes_.rotary_width == 0) return latent;
+    Value turning = layer_.add(Slice{sizes_.rank, sizes_.rotary_width}, {compressed});
+    if (how_.gated) turning = normed("attn_k_norm", turning);
+    return rotate_ends(layer_.add(Concat{}, {latent, turning}), compressed.width);
+  }
+
+  Value absorb(Value queries, HeadLinear into_latent) const {
+    if (sizes_.rotary_width == 0) return layer_.add(std::move(into_latent), {queries});
+    const Value plain = layer_.add(Slice{0, sizes_.plain_width(), sizes_.heads}, {queries});
+    const Value turning = layer_.add(Slice{sizes_.plain_width(), sizes_.rotary_width, sizes_.heads}, {queries});
+    const Value turned = rotate_ends(turning, sizes_.rotary_width);
+    return layer_.add(Concat{sizes_.heads}, {layer_.add(std::move(into_latent), {plain}), turned});
+  }
+
+  const Scope& layer_;
+  const LatentAttention& how_;
+  LatentSizes sizes_;
+};
+
 }  // namespace
 
 Value latent_attention(const Scope& layer, Value input, const LatentAttention& how) {
-  const LatentSizes sizes = latent_sizes(layer);
-  const int row_width = sizes.rank + sizes.rotary_width;
-  const auto project = [&](std::string_view name, Value from, int outputs) {
-    return layer.add(layer.linear(name, from.width, outputs), {from});
-  };
-  const auto normed = [&](std::string_view name, Value from) {
-    return layer.add(Norm{Norm::Kind::kRms, kLatentEpsilon, layer.weights(name, from.width)}, {from});
-  };
-  const auto rotate_ends = [&](Value heads, int width) {
-    if (!how.rotary) return heads;
-    return layer.add(Rope{width, how.rotary->pairing, width - sizes.rotary_width}, {heads, how.rotary->angles});
-  };
-
-  const bool has_low_rank_queries = !layer.has_module("attn_q") && layer.count_or_zero("attention.q_lora_rank") > 0;
-  const Value compressed = project("attn_kv_a_mqa", input, row_width);
-  Value queries = has_low_rank_queries ? project("attn_q_a", input, layer.count("attention.q_lora_rank"))
-                                       : project("attn_q", input, sizes.heads * sizes.key_width);
-
-  const Value latent = normed("attn_kv_a_norm", layer.add(Slice{0, sizes.rank}, {compressed}));
-  const Value row = layer.add(Concat{}, {latent, layer.add(Slice{sizes.rank, sizes.rotary_width}, {compressed})});
-  Attend attend = usual_attend(layer, {.key_width = sizes.key_width});
-  attend.scale *= static_cast<float>(how.scale_factor);
-  attend.track = layer.add_track({.heads = 1,
-                                  .key_width = row_width,
-                                  .value_width = sizes.rank,
-                                  .retention = attend.window,
-                                  .values_in_keys = true});
-  layer.add(Store{attend.track}, {rotate_ends(row, row_width)});
-
-  if (has_low_rank_queries) {
-    queries = project("attn_q_b", normed("attn_q_a_norm", queries), sizes.heads * sizes.key_width);
-  }
-  if (how.temperature) queries = layer.add(*how.temperature, {queries});
-  const Value plain = layer.add(Slice{0, sizes.plain_width(), sizes.heads}, {queries});
-  const Value turning = layer.add(Slice{sizes.plain_width(), sizes.rotary_width, sizes.heads}, {queries});
-  const Value turned = rotate_ends(turning, sizes.rotary_width);
-  Absorbed matrices = absorbed_matrices(layer, sizes);
-  queries = layer.add(Concat{sizes.heads}, {layer.add(std::move(matrices.into_latent), {plain}), turned});
-
-  const Value mixed = layer.add(std::move(attend), {queries});
-  return project("attn_output", layer.add(std::move(matrices.out_of_latent), {mixed}), input.width);
+  return LatentLayer(layer, how).attend(input);
 }
 
 }  // namespace khipu

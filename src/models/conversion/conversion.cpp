@@ -31,10 +31,11 @@ void Conversion::set(std::string_view key, MetadataValue value) const {
   converting_->metadata.set(written().whole(key), std::move(value));
 }
 
-void Conversion::drop_prefix(std::string_view prefix) const {
+void Conversion::replace_prefix(std::string_view prefix, std::string_view replacement) const {
   decltype(converting_->inputs) renamed;
   for (const auto& [name, tensor] : converting_->inputs) {
-    const auto [place, is_new] = renamed.emplace(name.substr(name.starts_with(prefix) ? prefix.size() : 0), tensor);
+    const std::string changed = name.starts_with(prefix) ? std::string(replacement) + name.substr(prefix.size()) : name;
+    const auto [place, is_new] = renamed.emplace(changed, tensor);
     if (!is_new && name.starts_with(prefix)) place->second = tensor;
   }
   converting_->inputs = std::move(renamed);

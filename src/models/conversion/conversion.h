@@ -1,6 +1,7 @@
 // What a family declares its checkpoints' mapping with: config keys to GGUF keys, and tensors to GGUF tensors.
 #pragma once
 
+#include <filesystem>
 #include <initializer_list>
 #include <map>
 #include <set>
@@ -17,6 +18,7 @@ namespace khipu {
 // What all the parts of one conversion share.
 struct Converting {
   std::string source;  // the checkpoint's path
+  std::filesystem::path folder;
   std::string architecture;
   std::map<std::string, const CheckpointTensor*, std::less<>> inputs;  // by name, less the dropped prefixes
   std::set<const CheckpointTensor*> used;
@@ -50,8 +52,12 @@ class Conversion {
   // The keys that have been set so far.
   Settings written() const { return {converting_->metadata, converting_->architecture + "."}; }
 
+  const std::filesystem::path& folder() const { return converting_->folder; }
+  int64_t vocabulary_size() const { return converting_->vocabulary_size; }  // once the embeddings are mapped
+
   // Checkpoints are saved with and without the name of the base model in front.
-  void drop_prefix(std::string_view prefix) const;
+  void drop_prefix(std::string_view prefix) const { replace_prefix(prefix, ""); }
+  void replace_prefix(std::string_view prefix, std::string_view replacement) const;
   // Tensors whose names start so are known not to be needed, such as buffers.
   void ignore(std::string_view start) const;
 

@@ -128,7 +128,7 @@ void write(Converting& converting, const ImportOptions& options, const fs::path&
   for (size_t index = 0; index < tensors.size(); ++index) {
     // The source's own blocks are exact, and smaller than any that we could make.
     const TensorRows& rows = converting.outputs[index].second;
-    if (!rows.read_packed || !traits(tensors[index].type).quantised()) continue;
+    if (!rows.read_packed || !(traits(tensors[index].type).quantised() || rows.packed_type == kIntegerTensor)) continue;
     tensors[index].type = rows.packed_type;
     tensors[index].read_packed = rows.read_packed;
   }
@@ -149,7 +149,8 @@ void write(Converting& converting, const ImportOptions& options, const fs::path&
 
 void convert_checkpoint(const Checkpoint& checkpoint, const ImportOptions& options, const fs::path& target) {
   Metadata config = read_config(checkpoint.folder / "config.json");
-  Converting converting{.source = checkpoint.path.string(), .metadata = Metadata(checkpoint.path.string())};
+  Converting converting{
+      .source = checkpoint.path.string(), .folder = checkpoint.folder, .metadata = Metadata(checkpoint.path.string())};
   for (const CheckpointTensor& tensor : checkpoint.weights.tensors()) converting.inputs.emplace(tensor.name, &tensor);
   const Conversion model(converting, Settings(config, ""));
   SentenceModules modules(checkpoint.folder);

@@ -34,8 +34,9 @@ void set_sizes(const Conversion& model, const EarlyDecoder& sizes, int key_heads
 Conversion text_part(const Conversion& model) {
   // Both model.language_model.* and language_model.model.* are published.
   for (const char* prefix : {"model.", "language_model.", "model."}) model.drop_prefix(prefix);
-  for (const char* part : {"vision_tower.", "vision_model.", "vision_embedder.", "visual.", "multi_modal_projector.",
-                           "embed_vision.", "audio_tower.", "embed_audio.", "mtp."}) {
+  for (const char* part :
+       {"vision_tower.", "vision_model.", "vision_embedder.", "visual.", "multi_modal_projector.", "embed_vision.",
+        "audio_tower.", "embed_audio.", "vision_encoder.", "audio_encoder.", "patch_merge_mlp.", "mtp."}) {
     model.ignore(part);
   }
   return model.config().has("text_config") ? model.with_config("text_config") : model;
@@ -61,7 +62,10 @@ void map_decoder_keys(const Conversion& model, const DecoderDefaults& defaults) 
              .heads = heads,
              .context = config.count_or("max_position_embeddings", defaults.context, kMaxContext)},
             nullable_count(config, "num_key_value_heads", defaults.key_heads, heads, kMaxHeads));
-  const int head_width = nullable_count(config, "head_dim", defaults.head_width, width / heads, kMaxHeadWidth);
+  // Models with latent attention have no use for the key, and some set it to 0.
+  const bool is_zero = config.has("head_dim") && config.has("kv_lora_rank") && config.count_or_zero("head_dim") == 0;
+  const int head_width =
+      is_zero ? 1 : nullable_count(config, "head_dim", defaults.head_width, width / heads, kMaxHeadWidth);
   if (head_width < 1 || head_width > kMaxHeadWidth)
     config.fail_damaged("num_attention_heads", "a divisor of hidden_size");
   model.set_count("attention.key_length", head_width);
@@ -94,10 +98,18 @@ std::vector<bool> window_layers(const Conversion& model, int usual_period, bool 
   if (!config.has("layer_types")) return periodic_layers(count, usual_period, full_first);
   std::vector<bool> flags;
   for (const std::string& type : config.array<std::string>("layer_types", count)) {
-    if (type != window_type && type != "full_attention") config.fail_unsupported("layer_types");
+    if (type != window_type && type != "full_attention" && type != "indexed_attention")
+      config.fail_unsupported("layer_types");
     flags.push_back(type == window_type);
   }
   return flags;
+}
+
+// transformers pads the layer's number with zeros, to the length of the greatest one.
+Settings layer_overrides(const Settings& config, int layer) {
+  std::string number = std::to_string(layer);
+  while (number.size() < 4 && !config.has("per_layer_config." + number)) number.insert(0, "0");
+  return config.section("per_layer_config." + number);
 }
 
 std::vector<bool> marked_layers(const Conversion& model, std::string_view key) {

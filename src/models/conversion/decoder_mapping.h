@@ -47,6 +47,8 @@ std::vector<bool> periodic_layers(int count, int period, bool full_first = false
 std::vector<bool> window_layers(const Conversion& model, int usual_period, bool full_first = false,
                                 std::string_view window_type = "sliding_attention");
 
+// What per_layer_config says of one layer.
+Settings layer_overrides(const Settings& config, int layer);
 // From an array of the config that has a 0 or a 1 for each layer.
 std::vector<bool> marked_layers(const Conversion& model, std::string_view key);
 

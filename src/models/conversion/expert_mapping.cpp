@@ -1,4 +1,5 @@
 #include "models/conversion/expert_mapping.h"
+#include "models/conversion/mxfp4.h"
 
 #include <fmt/core.h>
 
@@ -32,7 +33,16 @@ void map_dense_block(const Conversion& layer, const std::string& block, std::str
   };
   const Projections names = projections_in(layer, block);
   map(names.gate, "ffn_gate");
-  map(layer.has(block + "gate_up_proj.weight") ? "gate_up_proj" : names.up, "ffn_up");
+  if (!layer.has(block + "gate_up_proj.weight")) {
+    map(names.up, "ffn_up");
+  } else if (suffix.empty()) {
+    map("gate_up_proj", "ffn_up");
+  } else {
+    const TensorRows fused = layer.take(block + "gate_up_proj.weight");
+    const int64_t half = fused.shape.empty() ? 0 : fused.shape[0] / 2;
+    layer.add(fmt::format("ffn_gate{}.weight", suffix), sliced(0, 0, half)(fused));
+    layer.add(fmt::format("ffn_up{}.weight", suffix), sliced(0, half, half)(fused));
+  }
   map(names.down, "ffn_down");
 }
 
@@ -65,7 +75,9 @@ std::string_view spelling(const Settings& config, std::initializer_list<std::str
 }  // namespace
 
 void map_scores(const Conversion& model, Routing::Scores scores) {
-  model.set_count("expert_gating_func", scores == Routing::Scores::kSoftmax ? 1 : 2);
+  model.set_count("expert_gating_func", scores == Routing::Scores::kSoftmax   ? 1
+                                        : scores == Routing::Scores::kSigmoid ? 2
+                                                                              : 4);
 }
 
 void map_mixture_keys(const Conversion& model, const MixtureDefaults& defaults) {
@@ -99,6 +111,12 @@ void map_mixture_keys(const Conversion& model, const MixtureDefaults& defaults) 
   model.set_count("expert_group_used_count", has_groups ? groups_used : 1);
 }
 
+void map_gate_limit(const Conversion& model, double usual) {
+  const std::vector<float> limits(model.written().count("block_count"),
+                                  static_cast<float>(model.config().number_or("swiglu_limit", usual)));
+  for (const char* key : {"swiglu_clamp_exp", "swiglu_clamp_shexp"}) model.set(key, limits);
+}
+
 void map_expert_matrices(const Conversion& layer, std::string_view experts) {
   const std::string prefix = fmt::format("{}.", experts);
   if (layer.has(prefix + "down_proj")) return map_stacks(layer, prefix);
@@ -107,7 +125,10 @@ void map_expert_matrices(const Conversion& layer, std::string_view experts) {
     if (from.empty()) return;
     std::vector<TensorRows> matrices;
     while (std::ssize(matrices) < count) {
-      matrices.push_back(unchanged(layer.take(fmt::format("{}{}.{}.weight", prefix, matrices.size(), from))));
+      const std::string module = fmt::format("{}{}.{}", prefix, matrices.size(), from);
+      const CheckpointTensor& weight = layer.take(module + ".weight");
+      const bool is_packed = weight.scales == nullptr && layer.has(module + ".scale");
+      matrices.push_back(is_packed ? mxfp4_matrix(weight, layer.take(module + ".scale")) : unchanged(weight));
     }
     layer.add(to, stacked(std::move(matrices)));
   };

@@ -28,6 +28,9 @@ void map_mixture_keys(const Conversion& model, const MixtureDefaults& defaults);
 
 void map_scores(const Conversion& model, Routing::Scores scores);
 
+// swiglu_limit, for every block.
+void map_gate_limit(const Conversion& model, double usual);
+
 // The functions below follow expert_count.
 
 // The routed experts under `experts`: one by one, or in stacks.

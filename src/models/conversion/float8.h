@@ -1,6 +1,7 @@
 // Checkpoints' matrices of 8-bit floats (E4M3), with a scale for each block of rows and columns.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,9 +24,12 @@ class Float8Reader {
     int block_bits = 0;  // a block is 2^bits long, and the last may be shorter
   };
 
+  float scale(int64_t row, int64_t column) const;
+
   std::span<const std::byte> codes_;
-  std::vector<float> scales_;
-  Axis rows_, columns_;  // of one matrix
+  std::span<const std::byte> scales_;     // read in place: an n-gram table has billions
+  std::optional<TensorType> scale_type_;  // none for powers of two, each a byte with a bias of 127
+  Axis rows_, columns_;                   // of one matrix
 };
 
 }  // namespace khipu

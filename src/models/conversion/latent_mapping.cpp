@@ -18,7 +18,8 @@ void map_latent_keys(const Conversion& model, const LatentDefaults& defaults) {
   const bool states_query_rank = config.has("q_lora_rank") || config.is_null("q_lora_rank");
   const int rank = config.count_or("kv_lora_rank", defaults.rank, kMaxHeadWidth);
   const int plain = config.count_or("qk_nope_head_dim", defaults.plain_width, kMaxHeadWidth / 2);
-  const int rotary = config.count_or("qk_rope_head_dim", defaults.rotary_width, kMaxHeadWidth / 2);
+  const int rotary = config.has("qk_rope_head_dim") ? config.count_or_zero("qk_rope_head_dim", kMaxHeadWidth / 2)
+                                                    : defaults.rotary_width;
   model.set_count("attention.q_lora_rank",
                   states_query_rank ? config.count_or_zero("q_lora_rank") : defaults.query_rank);
   model.set_count("attention.kv_lora_rank", rank);
@@ -29,13 +30,13 @@ void map_latent_keys(const Conversion& model, const LatentDefaults& defaults) {
   model.set_count("rope.dimension_count", rotary);
 }
 
-void map_latent_attention(const Conversion& layer) {
+void map_latent_attention(const Conversion& layer, const LatentLayerKind& kind) {
   const Settings written = layer.written();
-  const int heads = written.count("attention.head_count");
-  const int rank = written.count("attention.kv_lora_rank");
-  const int key_width = written.count("attention.key_length_mla");
-  const int value_width = written.count("attention.value_length_mla");
-  const int rotary = written.count("rope.dimension_count");
+  const int heads = kind.heads > 0 ? kind.heads : written.count("attention.head_count");
+  const int rank = written.count("attention.kv_lora_rank" + kind.suffix);
+  const int key_width = written.count("attention.key_length_mla" + kind.suffix);
+  const int value_width = written.count("attention.value_length_mla" + kind.suffix);
+  const int rotary = written.count_or_zero("rope.dimension_count");
   const auto paired = [&](int runs, int period) {
     return layer.config().flag_or("rope_interleave", true) ? unchanged : pair_trailing(runs, period, rotary);
   };

@@ -17,7 +17,13 @@ struct LatentDefaults {
 // The ranks and the heads' widths. attention.head_count_kv is left to the family.
 void map_latent_keys(const Conversion& model, const LatentDefaults& defaults = {});
 
+// For a model whose layers differ in size.
+struct LatentLayerKind {
+  int heads = 0;       // 0: attention.head_count
+  std::string suffix;  // of the keys that give its other sizes
+};
+
 // The layer's self_attn. Follows the keys.
-void map_latent_attention(const Conversion& layer);
+void map_latent_attention(const Conversion& layer, const LatentLayerKind& kind = {});
 
 }  // namespace khipu

@@ -18,20 +18,11 @@ void repack(const std::byte* codes, std::byte scale, std::byte* block) {
   for (int index = 0; index < kCodeBytes; ++index) block[1 + index] = code(index) | code(index + kCodeBytes) << 4;
 }
 
-}  // namespace
-
-TensorRows mxfp4_rows(const CheckpointTensor& blocks, const CheckpointTensor& scales, int part, int parts) {
-  Shape expected = scales.shape;
-  expected.push_back(kCodeBytes);
-  if (blocks.dtype != "U8" || scales.dtype != "U8" || scales.shape.size() != 3 || scales.bytes.empty() ||
-      scales.shape[1] % parts != 0 || blocks.shape != expected) {
-    fail("{}: tensors {} ({} {}) and {} ({} {}) are not a stack of MXFP4 matrices. Download the checkpoint again",
-         blocks.source, printable(blocks.name), blocks.dtype, shape_text(blocks.shape), printable(scales.name),
-         scales.dtype, shape_text(scales.shape));
-  }
-  const int64_t row_blocks = scales.shape[2];
-  TensorRows rows(fmt::format("{}: tensor {}", blocks.source, printable(blocks.name)),
-                  {scales.shape[0], scales.shape[1] / parts, row_blocks * kBlockValues});
+TensorRows packed_rows(const CheckpointTensor& blocks, const CheckpointTensor& scales, int part, int parts) {
+  const int64_t row_blocks = scales.shape.back();
+  TensorRows rows(fmt::format("{}: tensor {}", blocks.source, printable(blocks.name)), scales.shape);
+  rows.shape.back() *= kBlockValues;
+  rows.shape[rows.shape.size() - 2] /= parts;
   rows.packed_type = TensorType::kMXFP4;
   rows.read_packed = [&blocks, &scales, row_blocks, part, parts](int64_t row, std::byte* packed) {
     const int64_t first = (row * parts + part) * row_blocks;
@@ -46,6 +37,33 @@ TensorRows mxfp4_rows(const CheckpointTensor& blocks, const CheckpointTensor& sc
   };
   if (blocks.in_mapped_file) rows.mapped = {blocks.bytes, scales.bytes};
   return rows;
+}
+
+[[noreturn]] void refuse(const CheckpointTensor& blocks, const CheckpointTensor& scales, const char* expected) {
+  fail("{}: tensors {} ({} {}) and {} ({} {}) are not {}. Download the checkpoint again", blocks.source,
+       printable(blocks.name), blocks.dtype, shape_text(blocks.shape), printable(scales.name), scales.dtype,
+       shape_text(scales.shape), expected);
+}
+
+}  // namespace
+
+TensorRows mxfp4_rows(const CheckpointTensor& blocks, const CheckpointTensor& scales, int part, int parts) {
+  Shape expected = scales.shape;
+  expected.push_back(kCodeBytes);
+  if (blocks.dtype != "U8" || scales.dtype != "U8" || scales.shape.size() != 3 || scales.bytes.empty() ||
+      scales.shape[1] % parts != 0 || blocks.shape != expected) {
+    refuse(blocks, scales, "a stack of MXFP4 matrices");
+  }
+  return packed_rows(blocks, scales, part, parts);
+}
+
+TensorRows mxfp4_matrix(const CheckpointTensor& codes, const CheckpointTensor& scales) {
+  if ((codes.dtype != "U8" && codes.dtype != "I8") || (scales.dtype != "U8" && scales.dtype != "F8_E8M0") ||
+      scales.shape.size() != 2 || scales.bytes.empty() ||
+      codes.shape != Shape{scales.shape[0], scales.shape[1] * kCodeBytes}) {
+    refuse(codes, scales, "an MXFP4 matrix");
+  }
+  return packed_rows(codes, scales, 0, 1);
 }
 
 }  // namespace khipu

@@ -35,9 +35,7 @@ std::vector<bool> map_keys(const Conversion& model, const DecoderDefaults& defau
   const int period = model.config().count_or("full_attention_interval", 4);
   std::vector<bool> recurrent = window_layers(model, period, /*full_first=*/false, "linear_attention");
   model.set_count("full_attention_interval", period);
-  if (recurrent != periodic_layers(static_cast<int>(recurrent.size()), period)) {
-    model.set("attention.recurrent_layers", recurrent);
-  }
+  model.set("attention.recurrent_layers", recurrent);
   return recurrent;
 }
 
@@ -89,17 +87,19 @@ void map_tiled_projections(const Conversion& net) {
 }
 
 // Every norm but the delta net's stores its weight less one.
+void map_mixer(const Conversion& layer, bool is_recurrent, void (*map_projections)(const Conversion& net)) {
+  if (is_recurrent) {
+    map_projections(layer.under("linear_attn.", ""));
+    layer.map({{"linear_attn.norm", "ssm_norm"}});
+  } else {
+    map_attention(layer);
+    layer.map({{"self_attn.q_norm", "attn_q_norm", plus(1)}, {"self_attn.k_norm", "attn_k_norm", plus(1)}});
+  }
+}
+
 void map_tensors(const Conversion& checkpoint, const Conversion& model, const std::vector<bool>& recurrent,
                  void (*map_projections)(const Conversion& net)) {
-  const auto mixer = [&](const Conversion& layer, int index) {
-    if (recurrent[index]) {
-      map_projections(layer.under("linear_attn.", ""));
-      layer.map({{"linear_attn.norm", "ssm_norm"}});
-    } else {
-      map_attention(layer);
-      layer.map({{"self_attn.q_norm", "attn_q_norm", plus(1)}, {"self_attn.k_norm", "attn_k_norm", plus(1)}});
-    }
-  };
+  const auto mixer = [&](const Conversion& layer, int index) { map_mixer(layer, recurrent[index], map_projections); };
   map_decoder_tensors(model, {.feed_forward_norm = "post_attention_norm",
                               .tied = is_tied(checkpoint, false),
                               .norm = plus(1),
@@ -134,12 +134,21 @@ void map_qwen35(const Conversion& checkpoint) {
 
 void map_qwen35moe(const Conversion& checkpoint) {
   const Conversion model = text_part(checkpoint);
+  map_tensors(checkpoint, model, map_qwen35moe_keys(model, /*usual_experts=*/256, /*usual_used=*/8),
+              map_tiled_projections);
+}
+
+std::vector<bool> map_qwen35moe_keys(const Conversion& model, int usual_experts, int usual_used) {
   DecoderDefaults defaults = kExpertDefaults;
   defaults.layers = 40;
-  const std::vector<bool> recurrent = map_keys(model, defaults);
+  std::vector<bool> recurrent = map_keys(model, defaults);
   map_rope_sections(model, {11, 11, 10});
-  map_routing(model, /*usual_count=*/256, /*usual_used=*/8);
-  map_tensors(checkpoint, model, recurrent, map_tiled_projections);
+  map_routing(model, usual_experts, usual_used);
+  return recurrent;
+}
+
+void map_qwen35_mixer(const Conversion& layer, bool is_recurrent) {
+  map_mixer(layer, is_recurrent, map_tiled_projections);
 }
 
 }  // namespace khipu

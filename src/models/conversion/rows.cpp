@@ -97,6 +97,25 @@ TensorRows::TensorRows(const CheckpointTensor& tensor)
   };
 }
 
+TensorRows integer_rows(const CheckpointTensor& tensor) {
+  TensorRows rows(fmt::format("{}: tensor {}", tensor.source, printable(tensor.name)), tensor.shape);
+  const auto integers = std::make_shared<const std::vector<int64_t>>(tensor.integers());
+  if (integers->empty() || !std::ranges::all_of(*integers, std::in_range<int32_t, int64_t>)) {
+    fail("{} should hold 32-bit integers. Download the checkpoint again", rows.origin);
+  }
+  const int64_t length = row_length(rows);
+  rows.read = [integers, length](int64_t row, std::span<float> values) {
+    for (int64_t at = 0; at < length; ++at) values[at] = static_cast<float>((*integers)[row * length + at]);
+  };
+  rows.packed_type = kIntegerTensor;
+  rows.read_packed = [integers, length](int64_t row, std::byte* packed) {
+    for (int64_t at = 0; at < length; ++at) {
+      store_unaligned(packed + at * sizeof(int32_t), static_cast<int32_t>((*integers)[row * length + at]));
+    }
+  };
+  return rows;
+}
+
 TensorRows vector_rows(std::vector<float> values) {
   TensorRows rows("", {std::ssize(values)});
   rows.read = [all = std::move(values)](int64_t /*row*/, std::span<float> row) { std::ranges::copy(all, row.begin()); };
@@ -109,7 +128,13 @@ TensorRows stacked(std::vector<TensorRows> parts) {
     if (part.shape != shape) fail_shape(part, shape_text(shape));
     part.shape.insert(part.shape.begin(), 1);
   }
-  return joined(std::move(parts));
+  TensorRows whole = joined(parts);
+  if (!std::ranges::all_of(parts, [](const TensorRows& part) { return bool(part.read_packed); })) return whole;
+  whole.packed_type = parts.front().packed_type;
+  whole.read_packed = [all = std::move(parts), rows = product(shape) / shape.back()](int64_t row, std::byte* packed) {
+    all[row / rows].read_packed(row % rows, packed);
+  };
+  return whole;
 }
 
 TensorRows joined(std::vector<TensorRows> parts) {

@@ -26,6 +26,8 @@ struct TensorRows {
   TensorType packed_type = TensorType::kF32;
 };
 
+// A table of integers, which is written as I32 whatever the file's type.
+TensorRows integer_rows(const CheckpointTensor& tensor);
 // A vector that the importer has computed.
 TensorRows vector_rows(std::vector<float> values);
 

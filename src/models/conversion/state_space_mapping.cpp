@@ -78,4 +78,22 @@ void map_mamba2_mixer(const Conversion& layer, std::string_view module, bool has
   if (has_norm) layer.map({{prefix + "norm", "ssm_norm", reshaped({layer.written().count("ssm.group_count"), -1})}});
 }
 
+void map_channel_delta_net(const Conversion& layer, const Transform& decay_shape) {
+  const Conversion net = layer.under("self_attn.", "");
+  const Transform by_channel = reshaped({1, -1, 1, net.written().count("ssm.conv_kernel")});
+  for (const char part : {'q', 'k', 'v'}) {
+    net.map({{fmt::format("{}_proj", part), fmt::format("attn_{}", part)},
+             {fmt::format("{}_conv1d", part), fmt::format("ssm_conv1d_{}", part), by_channel}});
+  }
+  net.map({{"f_a_proj", "ssm_f_a"},
+           {"f_b_proj", "ssm_f_b"},
+           {"g_a_proj", "ssm_g_a"},
+           {"g_b_proj", "ssm_g_b"},
+           {"b_proj", "ssm_beta"},
+           {"o_norm", "ssm_norm"},
+           {"o_proj", "attn_output"}});
+  net.map_tensor("A_log", "ssm_a", chain({negative_exp, decay_shape}));
+  net.map_tensor("dt_bias", "ssm_dt.bias");
+}
+
 }  // namespace khipu

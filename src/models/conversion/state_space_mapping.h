@@ -36,4 +36,7 @@ std::vector<Conversion> map_backbone(const Conversion& model, bool usually_tied)
 void map_mamba_mixer(const Conversion& layer, std::string_view module);
 void map_mamba2_mixer(const Conversion& layer, std::string_view module, bool has_norm = true);
 
+// Kimi's delta net, from the layer's self_attn. Converters differ in the shape that they give ssm_a.
+void map_channel_delta_net(const Conversion& layer, const Transform& decay_shape);
+
 }  // namespace khipu

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "models/families/deepseek.h"
+
 #include "models/blocks/decoder.h"
 #include "models/blocks/experts.h"
 #include "models/blocks/latent_attention.h"
@@ -20,30 +22,9 @@ namespace {
 constexpr std::string_view kYarnWeight = "rope.scaling.yarn_log_multiplier";
 constexpr std::string_view kYarnMagnitude = "rope.scaling.yarn_attn_factor";
 
-// YaRN's lengthening moves from the channels that turn to the whole score.
-LatentAttention positions(const Scope& model) {
-  RopeSettings rope = rope_settings(model);
-  LatentAttention how;
-  if (const double tenth = model.number_or(kYarnWeight, 0); tenth > 0 && rope.extrapolation > 0) {
-    how.scale_factor = std::pow(yarn_magnitude(rope.factor, 10 * tenth), 2);
-    if (!model.has(kYarnMagnitude)) rope.magnitude *= yarn_magnitude(rope.factor, tenth) / yarn_magnitude(rope.factor);
-  }
-  how.rotary = add_rotary(model, Rope::Pairing::kAdjacent, rope);
-  if (const double beta = model.number_or("attention.temperature_scale", 0); beta > 0) {
-    how.temperature = {static_cast<float>(beta), model.count("attention.temperature_length", kMaxContext)};
-  }
-  return how;
-}
-
-// Some files name no scoring function. A selection bias came in together with the sigmoid.
-Value deepseek_experts(const Scope& layer, Value input) {
-  const auto scores = layer.has_tensor("exp_probs_b.bias") ? Routing::Scores::kSigmoid : Routing::Scores::kSoftmax;
-  return dense_or_experts({.scores = scores, .renormalise = false})(layer, input);
-}
-
 Value describe_deepseek(const Scope& model) {
   const Value embedded = embed_tokens(model);
-  const auto attention = [how = positions(model)](const Scope& layer, Value input) {
+  const auto attention = [how = deepseek_positions(model)](const Scope& layer, Value input) {
     return latent_attention(layer, input, how);
   };
   return decode(model, embedded, {.mixer = attention, .feed_forward = deepseek_experts});
@@ -59,29 +40,6 @@ Value describe_glm(const Scope& model) {
   };
   return decode(model, embedded,
                 {.mixer = attention, .feed_forward = deepseek_experts, .feed_forward_norm = "post_attention_norm"});
-}
-
-// They follow the trunk's layers, under the same name.
-void ignore_draft_layers(const Conversion& model) {
-  const Settings& config = model.config();
-  const int drafts =
-      config.has("num_nextn_predict_layers") ? config.count_or_zero("num_nextn_predict_layers", kMaxLayers) : 1;
-  const int trunk = model.written().count("block_count");
-  model.set_count("nextn_predict_layers", 0);
-  for (int layer = trunk; layer < trunk + drafts; ++layer) model.ignore(fmt::format("layers.{}.", layer));
-}
-
-void map_deepseek_rope(const Conversion& model) {
-  map_rope(model, {.channels = model.written().count("rope.dimension_count")});
-  const Settings rope = rope_section(model.config());
-  const double all_channels = rope.number_or("mscale_all_dim", 0);
-  if (all_channels == 0 || model.written().text_or("rope.scaling.type", "") != "yarn") return;
-  model.set_number(kYarnWeight, all_channels / 10);
-  const double factor = model.written().positive("rope.scaling.factor");
-  const double weight = rope.number_or("mscale", 0);
-  const double usual =
-      weight > 0 ? yarn_magnitude(factor, weight) / yarn_magnitude(factor, all_channels) : yarn_magnitude(factor);
-  model.set_number(kYarnMagnitude, rope.positive_or("attention_factor", usual));
 }
 
 void map_latent_decoder(const Conversion& model) {
@@ -106,16 +64,7 @@ void map_deepseek_v2(const Conversion& model) {
 }
 
 void map_deepseek_v3(const Conversion& model) {
-  if (model.config().text_or("scoring_func", "sigmoid") != "sigmoid") model.config().fail_unsupported("scoring_func");
-  map_decoder_keys(model, {.layers = 61, .width = 7168, .feed_forward = 18432, .heads = 128, .context = 4096});
-  map_mixture_keys(model, {.count = 256,
-                           .used = 8,
-                           .width = 2048,
-                           .shared = 1,
-                           .groups = 8,
-                           .groups_used = 4,
-                           .dense_layers = 3,
-                           .scale = 2.5});
+  map_deepseek_v3_keys(model, /*usual_context=*/4096);
   map_latent_decoder(model);
 }
 
@@ -132,6 +81,61 @@ void map_glm(const Conversion& model) {
 }
 
 }  // namespace
+
+LatentAttention deepseek_positions(const Scope& model) {
+  RopeSettings rope = rope_settings(model);
+  LatentAttention how;
+  if (const double tenth = model.number_or(kYarnWeight, 0); tenth > 0 && rope.extrapolation > 0) {
+    how.scale_factor = std::pow(yarn_magnitude(rope.factor, 10 * tenth), 2);
+    if (!model.has(kYarnMagnitude)) rope.magnitude *= yarn_magnitude(rope.factor, tenth) / yarn_magnitude(rope.factor);
+  }
+  how.rotary = add_rotary(model, Rope::Pairing::kAdjacent, rope);
+  if (const double beta = model.number_or("attention.temperature_scale", 0); beta > 0) {
+    how.temperature = {static_cast<float>(beta), model.count("attention.temperature_length", kMaxContext)};
+  }
+  return how;
+}
+
+// Some files name no scoring function. A selection bias came in together with the sigmoid.
+Value deepseek_experts(const Scope& layer, Value input) {
+  const auto scores = layer.has_tensor("exp_probs_b.bias") ? Routing::Scores::kSigmoid : Routing::Scores::kSoftmax;
+  return dense_or_experts({.scores = scores, .renormalise = false})(layer, input);
+}
+
+void map_deepseek_v3_keys(const Conversion& model, int usual_context) {
+  if (model.config().text_or("scoring_func", "sigmoid") != "sigmoid") model.config().fail_unsupported("scoring_func");
+  map_decoder_keys(model, {.layers = 61, .width = 7168, .feed_forward = 18432, .heads = 128, .context = usual_context});
+  map_mixture_keys(model, {.count = 256,
+                           .used = 8,
+                           .width = 2048,
+                           .shared = 1,
+                           .groups = 8,
+                           .groups_used = 4,
+                           .dense_layers = 3,
+                           .scale = 2.5});
+}
+
+void ignore_draft_layers(const Conversion& model) {
+  const Settings& config = model.config();
+  const int drafts =
+      config.has("num_nextn_predict_layers") ? config.count_or_zero("num_nextn_predict_layers", kMaxLayers) : 1;
+  const int trunk = model.written().count("block_count");
+  model.set_count("nextn_predict_layers", 0);
+  for (int layer = trunk; layer < trunk + drafts; ++layer) model.ignore(fmt::format("layers.{}.", layer));
+}
+
+void map_deepseek_rope(const Conversion& model) {
+  map_rope(model, {.channels = model.written().count("rope.dimension_count")});
+  const Settings rope = rope_section(model.config());
+  const double all_channels = rope.number_or("mscale_all_dim", 0);
+  if (all_channels == 0 || model.written().text_or("rope.scaling.type", "") != "yarn") return;
+  model.set_number(kYarnWeight, all_channels / 10);
+  const double factor = model.written().positive("rope.scaling.factor");
+  const double weight = rope.number_or("mscale", 0);
+  const double usual =
+      weight > 0 ? yarn_magnitude(factor, weight) / yarn_magnitude(factor, all_channels) : yarn_magnitude(factor);
+  model.set_number(kYarnMagnitude, rope.positive_or("attention_factor", usual));
+}
 
 Family deepseek2_family() {
   return {"deepseek2",

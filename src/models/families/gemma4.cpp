@@ -48,13 +48,6 @@ Value describe(const Scope& model) {
                      {.soft_cap = soft_cap(model, "final_logit_softcapping", 0)});
 }
 
-// transformers pads the layer's number with zeros, to the length of the greatest one.
-Settings layer_overrides(const Settings& config, int layer) {
-  std::string number = std::to_string(layer);
-  while (number.size() < 4 && !config.has("per_layer_config." + number)) number.insert(0, "0");
-  return config.section("per_layer_config." + number);
-}
-
 // Older configs have keys for the full layers, and newer ones list each layer's differences.
 void map_head_sizes(const Conversion& text, const std::vector<bool>& slides) {
   const Settings& config = text.config();

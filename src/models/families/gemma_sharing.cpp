@@ -16,10 +16,6 @@ int storing_layers(const Scope& model) {
   return layers - static_cast<int>(shared);
 }
 
-Value project(const Scope& layer, std::string_view name, Value input, int outputs) {
-  return layer.add(layer.linear(name, input.width, outputs), {input});
-}
-
 Heads project_needed(const Scope& layer, Value input, const HeadSizes& sizes, bool stores, Window window) {
   // A full layer without attn_v makes its values from the projected keys.
   const bool has_values = stores && (window != Window{} || layer.has_module("attn_v"));

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "compute/ops/scans.h"
-#include "models/blocks/convolution.h"
 #include "models/blocks/decoder.h"
 #include "models/blocks/delta_net.h"
 #include "models/blocks/experts.h"
@@ -19,35 +17,9 @@
 namespace khipu {
 namespace {
 
-Value delta_mixer(const Scope& layer, Value input) {
-  const int heads = layer.count("attention.head_count", kMaxHeads);
-  const int width = layer.count("kda.head_dim", kMaxHeadWidth);
-  const int taps = layer.count("ssm.conv_kernel", Convolve::kMaxTaps);
-  const auto project = [&](std::string_view name, Value from, int outputs) {
-    return layer.add(layer.linear(name, from.width, outputs), {from});
-  };
-  const auto convolve = [&](std::string_view name, Value from) {
-    return causal_convolution(layer, name, from, taps, Activation::kSilu);
-  };
-
-  // The products of the input come first, so that they run as one job.
-  const Heads unmixed = project_heads(layer, input, {heads, heads, width, width});
-  const Value raw_rates = project("ssm_beta", input, heads);
-  const Value narrow_steps = project("ssm_f_a", input, width);
-  const Value narrow_gate = project("ssm_g_a", input, width);
-  const DeltaInputs inputs{.queries = convolve("ssm_conv1d_q", unmixed.queries),
-                           .keys = convolve("ssm_conv1d_k", unmixed.keys),
-                           .values = convolve("ssm_conv1d_v", unmixed.values),
-                           .raw_steps = project("ssm_f_b", narrow_steps, heads * width),
-                           .raw_rates = raw_rates,
-                           .gate = project("ssm_g_b", narrow_gate, heads * width),
-                           .gate_activation = Activation::kSigmoid};
-  return project_output(layer, delta_net(layer, {heads, heads, width, width}, inputs));
-}
-
 Value mixer(const Scope& layer, Value input) {
   const bool attends = layer.count_or_zero("attention.head_count_kv") > 0;
-  return attends ? latent_attention(layer, input) : delta_mixer(layer, input);
+  return attends ? latent_attention(layer, input) : channel_delta_net(layer, input);
 }
 
 Value describe(const Scope& model) {
@@ -98,29 +70,12 @@ void map_keys(const Conversion& model) {
                   delta.count_or("short_conv_kernel_size", config.count_or("linear_conv_kernel_dim", 4)));
 }
 
-void map_delta_net(const Conversion& net) {
-  const Transform by_channel = reshaped({1, -1, 1, net.written().count("ssm.conv_kernel")});
-  for (const char part : {'q', 'k', 'v'}) {
-    net.map({{fmt::format("{}_proj", part), fmt::format("attn_{}", part)},
-             {fmt::format("{}_conv1d", part), fmt::format("ssm_conv1d_{}", part), by_channel}});
-  }
-  net.map({{"f_a_proj", "ssm_f_a"},
-           {"f_b_proj", "ssm_f_b"},
-           {"g_a_proj", "ssm_g_a"},
-           {"g_b_proj", "ssm_g_b"},
-           {"b_proj", "ssm_beta"},
-           {"o_norm", "ssm_norm"},
-           {"o_proj", "attn_output"}});
-  net.map_tensor("A_log", "ssm_a", chain({negative_exp, reshaped({1, 1, -1, 1})}));
-  net.map_tensor("dt_bias", "ssm_dt.bias");
-}
-
 void map(const Conversion& model) {
   map_keys(model);
   const std::vector<bool> attends = attention_layers(model);
   map_attention_layers(model, attends);
   const auto map_mixer = [&](const Conversion& layer, int index) {
-    attends[index] ? map_latent_attention(layer) : map_delta_net(layer.under("self_attn.", ""));
+    attends[index] ? map_latent_attention(layer) : map_channel_delta_net(layer, reshaped({1, 1, -1, 1}));
   };
   // The publisher calls a dense block mlp, and transformers gives it the experts' name.
   const auto map_block = [](const Conversion& layer, int /*index*/) {

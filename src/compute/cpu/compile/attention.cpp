@@ -12,13 +12,19 @@ void compile(Program& program, const Store& op, const Site& site) {
 void compile(Program& program, const Attend& op, const Site& site) {
   program.add_job(site, [&] {
     const Track& track = program.track(op.track);
-    program.attention().attend({.op = &op,
-                                .track = &track,
-                                .heads = site.width / track.value_width,
-                                .step = &program.step(),
-                                .tokens = program.tokens_of(site),
-                                .queries = site.inputs[0],
-                                .result = site.result});
+    Attention::Job job{.op = &op,
+                       .track = &track,
+                       .heads = site.width / track.value_width,
+                       .step = &program.step(),
+                       .tokens = program.tokens_of(site),
+                       .queries = site.inputs[0],
+                       .result = site.result};
+    if (op.gathering && op.gathering->recent_track) job.recent_track = &program.track(*op.gathering->recent_track);
+    if (op.gathering && site.inputs.size() > 1) {
+      job.lists = site.inputs[1];
+      job.list_length = site.input_width(1) / op.gathering->lists;
+    }
+    program.attention().attend(job);
   });
 }
 

@@ -77,7 +77,10 @@ void compile(Program& program, const Norm& op, const Site& site) {
 
 void compile(Program& program, const Statistic& op, const Site& site) {
   program.add_row_work(site, [&](int row, int) {
-    *site.result[row] = statistic(program.row_kernels(), op, site.inputs[0][row], site.input_width(0));
+    const int count = site.input_width(0) / op.parts;
+    for (int part = 0; part < op.parts; ++part) {
+      site.result[row][part] = statistic(program.row_kernels(), op, site.inputs[0][row] + part * count, count);
+    }
   });
 }
 

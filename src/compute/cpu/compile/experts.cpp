@@ -18,8 +18,7 @@ void compile(Program& program, const Experts& op, const Site& site) {
        .routing = program.temporary(2, program.workers().threads(), routing_scratch_floats(op.experts.size()))},
       choices);
   program.add_job(site, [&program, &site, weights = std::move(weights), mixer = std::move(mixer)]() mutable {
-    const auto tokens = static_cast<int>(program.tokens_of(site).size());
-    mixer.run({&weights, tokens, site.inputs[0], site.inputs[1], site.result});
+    mixer.run({&weights, &program.step(), program.tokens_of(site), site.inputs[0], site.inputs[1], site.result});
   });
 }
 

@@ -12,6 +12,14 @@ int row_for(const Lookup& op, const StepToken& token) {
   return row < op.table.rows ? row : 0;
 }
 
+// The token `back` places before this one. Negative if there is none.
+Token token_before(const Step& step, const StepToken& token, int back) {
+  const std::span<const Token> earlier = step.sequences[token.sequence].earlier_tokens;
+  const int row = token.row - back;
+  if (row < 0) return -1;
+  return row < std::ssize(earlier) ? earlier[row] : step.sequences[token.sequence].new_tokens[row - earlier.size()];
+}
+
 }  // namespace
 
 void compile(Program& program, const Lookup& op, const Site& site) {
@@ -25,6 +33,32 @@ void compile(Program& program, const Lookup& op, const Site& site) {
     }
     table.read_row(row_for(op, token), site.result[row], scratch[thread]);
     if (op.factor != 1) program.row_kernels().scale(site.result[row], op.factor, site.result[row], site.width);
+  });
+}
+
+void compile(Program& program, const NgramLookup& op, const Site& site) {
+  const Weights& table = program.weights().add(op.table, WeightStore::Use::kLookup);
+  const FloatRows scratch = program.workers().allocate_rows(program.workers().threads(), op.table.columns);
+  program.add_row_work(site, [&, scratch](int row, int thread) {
+    const StepToken& token = program.token_of(site, row);
+    if (token.embedding != nullptr) {
+      std::fill_n(site.result[row], site.width, 0.0F);
+      return;
+    }
+    const auto class_of = [&](Token id) -> uint64_t { return op.classes.empty() ? id : op.classes[id]; };
+    const size_t heads_per_length = op.heads.size() / (op.multipliers.size() - 1);
+    uint64_t hash = class_of(token.id) * op.multipliers[0];
+    bool ended = false;
+    for (size_t back = 1, head = 0; back < op.multipliers.size(); ++back) {
+      const Token id = token_before(program.step(), token, static_cast<int>(back));
+      // A restored sequence's ids have not been checked against the vocabulary.
+      ended |= id < 0 || id == op.boundary || (!op.classes.empty() && id >= std::ssize(op.classes));
+      hash ^= (ended ? op.filler_class : class_of(id)) * op.multipliers[back];
+      for (; head < back * heads_per_length; ++head) {
+        table.read_row(static_cast<int>(op.heads[head].first_row + hash % op.heads[head].rows),
+                       site.result[row] + head * op.table.columns, scratch[thread]);
+      }
+    }
   });
 }
 

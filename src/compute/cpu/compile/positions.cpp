@@ -11,7 +11,7 @@ void compile(Program& program, const RopeAngles& op, const Site& site) {
     const size_t pairs = op.frequencies.size();
     for (size_t pair = 0; pair < pairs; ++pair) {
       // The angle is rounded to a float, as it was in training.
-      const double angle = static_cast<float>(program.token_of(site, row).position) * op.frequencies[pair];
+      const double angle = static_cast<float>(program.token_of(site, row).position + op.offset) * op.frequencies[pair];
       site.result[row][pair] = static_cast<float>(std::cos(angle)) * op.magnitude;
       site.result[row][pairs + pair] = static_cast<float>(std::sin(angle)) * op.magnitude;
     }

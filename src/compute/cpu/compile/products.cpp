@@ -20,7 +20,8 @@ void compile(Program& program, const GatedLinear& op, const Site& site) {
                              .bias = op.gate.bias,
                              .up = multiplied(program, op.up),
                              .up_bias = op.up.bias,
-                             .activation = op.activation});
+                             .activation = op.activation,
+                             .limit = op.limit});
 }
 
 // Each head is a product of its own, on a band of the rows. Its tokens are rounded apart from the other heads'.

@@ -23,6 +23,12 @@ Floats softplus(Floats x) {
   return positive_part(x) + series(kLogSeries, z * z) * z;
 }
 
+Floats signed_root(Floats x) {
+  Floats roots = magnitudes(x) < kLeastSquare ? broadcast(kLeastSquare) : magnitudes(x);
+  for (int lane = 0; lane < kLanes; ++lane) roots[lane] = __builtin_sqrtf(roots[lane]);
+  return Floats(Words(roots) | (Words(x) & 0x80000000U));
+}
+
 }  // namespace
 
 void activate(Activation activation, const float* input, const float* factors, float* result, int count) {
@@ -53,6 +59,10 @@ void activate(Activation activation, const float* input, const float* factors, f
       return apply([](Floats x) { return hyperbolic_tangent(x); });
     case Activation::kSoftplus:
       return apply([](Floats x) { return softplus(x); });
+    case Activation::kExp:
+      return apply([](Floats x) { return exponential(x); });
+    case Activation::kSignedRoot:
+      return apply([](Floats x) { return signed_root(x); });
     case Activation::kClampedSwish:
       return apply([](Floats x) { return gated(at_most(x, kSwishLimit), at_most(x, kSwishLimit) * kSwishRate); });
   }

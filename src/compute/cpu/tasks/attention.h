@@ -22,9 +22,10 @@ struct SoftmaxPart {
   float total = 0;  // of exp(score - maximum); 0 when it saw no row
 };
 
-// Keys lie in tiles (see tiles.h) where the kernels can multiply them as they are. Other keys, and values, lie in rows.
+// Keys lie in tiles (see tiles.h) where the kernels can multiply them as they are. Other keys, those that are
+// gathered, and values, lie in rows.
 constexpr bool keys_lie_in_tiles(const Track& track) {
-  return !traits(track.key_type).quantised() && !track.values_in_keys;
+  return !traits(track.key_type).quantised() && !track.values_in_keys && !track.gathered;
 }
 
 // Queries that share a head of a track, against a run of its pages.

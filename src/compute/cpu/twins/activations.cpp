@@ -50,6 +50,10 @@ float activated(Activation activation, float x) {
       return hyperbolic_tangent(x);
     case Activation::kSoftplus:
       return softplus(x);
+    case Activation::kExp:
+      return exponential(x);
+    case Activation::kSignedRoot:
+      return std::copysign(std::sqrt(std::abs(x) < kLeastSquare ? kLeastSquare : std::abs(x)), x);
     case Activation::kClampedSwish:
       return gated(at_most(x, kSwishLimit), at_most(x, kSwishLimit) * kSwishRate);
   }
