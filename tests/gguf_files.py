@@ -11,7 +11,7 @@ PLAIN_TYPES = {"float32": Type.F32, "float16": Type.F16, "int32": Type.I32}
 
 @dataclass
 class GgufFile:
-    """Whole numbers are saved as u32, or in arrays as i32 or u64. A tensor named in `types` holds that type's raw blocks."""
+    """Whole numbers are saved as u32, in arrays as i32 or u64. A tensor named in `types` holds its raw blocks."""
 
     keys: dict
     tensors: dict

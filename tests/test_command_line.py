@@ -121,6 +121,6 @@ def test_a_replaced_file_keeps_its_permissions(khipu, tmp_path):
 
 
 def test_the_log_file_is_a_copy_of_the_log(khipu, tmp_path):
-    run = khipu("run", "--log-file", tmp_path / "log", "-md", "draft.gguf", "-m", tmp_path / "absent.gguf", check=False)
+    run = khipu("run", "--log-file", tmp_path / "log", "-mm", "image.gguf", "-m", tmp_path / "absent.gguf", check=False)
     assert [line.partition(":")[0] for line in run.stderr.splitlines()] == ["warning", "error"]
     assert (tmp_path / "log").read_text() == run.stderr

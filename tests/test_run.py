@@ -194,7 +194,7 @@ def test_templates_can_be_replaced(khipu, run, tmp_path):
         (["-p", "a", "--chat-template", "vicugna"], "chatml"),
         (["-p", "a", "--chat-template-kwargs", "[1]"], "expected a mapping"),
         (["-f", "/no/such/file"], "/no/such/file"),
-        (["--lora", "a.gguf"], "not supported"),
+        (["--lora", "a.gguf"], "a.gguf"),
         (["--chat-template-file", "chat_template.json"], "is JSON"),
         (["--samplers", "top_q"], "top_q"),
         (["--top-p", 2], "at most 1"),

@@ -7,6 +7,8 @@ import numpy as np
 from conftest import FIXTURES
 
 MODELS = FIXTURES / "models"
+DRAFTS = FIXTURES / "drafts"
+ADAPTERS = FIXTURES / "adapters"
 NAMES = sorted(path.parent.name for path in MODELS.glob("*/expected.npz"))
 VARIANTS = {
     f"{path.parent.name}:{name}": variant

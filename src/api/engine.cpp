@@ -111,7 +111,8 @@ khipu_status khipu_engine_submit(khipu_engine* engine, const khipu_request* requ
     const LoadedModel& model = *required(engine, "engine").loaded;
     const khipu_request given = read_struct(&required(request, "request"), "request");
     check_range(given.max_tokens, 0, INT32_MAX, "max_tokens");
-    if (!engine->model.network().decoder) fail_with(KHIPU_REFUSED, "this model is an encoder, and writes no text");
+    if (!engine->model.network().writes_text())
+      fail_with(KHIPU_REFUSED, "this model is an encoder, and writes no text");
     ReplyRequest inner{.owner = given.owner};
     inner.options.max_tokens = given.prompt_only ? 0 : given.max_tokens == 0 ? -1 : given.max_tokens;
     inner.options.stop_strings = texts_of(given.stop_strings, given.stop_count, "stop_strings");

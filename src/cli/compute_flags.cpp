@@ -39,6 +39,7 @@ std::vector<InertFlag> inert_flags() {
   const std::string mapped = "weights are always mapped, and never locked";
   const std::string paged = "memory is taken as tokens arrive";
   const std::string no_slots = "sequences share one memory, and there are no slots";
+  const std::string no_drafts = "this command writes no reply";
   const std::string reused = "what has been read is always reused, which never changes a reply";
   return {
       {{"-ngl,--gpu-layers,--n-gpu-layers", "N", on_cpu, "LLAMA_ARG_N_GPU_LAYERS"}, if_no_layers},
@@ -78,9 +79,9 @@ std::vector<InertFlag> inert_flags() {
       {{"-cms,--checkpoint-min-step,-cpent,--checkpoint-every-n-tokens", "N", reused}, any_number},
       {{"-sps,--slot-prompt-similarity", "N", no_slots}, always},
       {{"-a,--alias", "NAME", "no API names the model"}, always},
-      {{"-md,--model-draft", "FILE", "no tokens are drafted, which changes no reply"}, never},
-      {{"--spec-type", "TYPE", "no tokens are drafted, which changes no reply"}, if_none},
-      {{"--spec-draft-n-max", "N", "no tokens are drafted, which changes no reply"}, any_number},
+      {{"-md,--model-draft", "FILE", no_drafts}, never},
+      {{"--spec-type", "TYPE", no_drafts}, if_none},
+      {{"--spec-draft-n-max", "N", no_drafts}, any_number},
       {{"-mm,--mmproj", "FILE", "only text is read"}, never},
       {{"--no-mmproj", "", "only text is read"}, always},
       {{"--prio", "N", "threads keep the process's priority"},
@@ -136,10 +137,6 @@ void add_compatibility_flags(Flags& flags, bool always_notice) {
                fmt::format("{} has no effect: {}", name.substr(name.find('-')), inert.flag.help));
     });
   }
-  // Ignoring this one would run another model than the one that was asked for.
-  flags.group("Not supported");
-  flags.add_setter({"--lora,--lora-scaled", "FILE", "merge the adapter into the model first"},
-                   [](const std::string&) { fail("adapters are not supported: merge it into the model first"); });
 }
 
 }  // namespace khipu

@@ -53,6 +53,27 @@ void add_rope_flags(Flags& flags, RopeOptions& rope) {
       rope.yarn_beta_slow, -1);
 }
 
+AdapterFile parse_scaled_adapter(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos) fail("expected FILE:SCALE, found \"{}\"", text);
+  const auto scale = parse_as<float>(text.substr(colon + 1));
+  if (std::abs(scale) > AdapterFile::kMaxScale)
+    fail("expected a scale within ±{}, found {}", AdapterFile::kMaxScale, scale);
+  return {text.substr(0, colon), scale};
+}
+
+void add_adapter_flags(Flags& flags, std::vector<AdapterFile>& adapters) {
+  flags.group("Adapters");
+  flags.add_setter({"--lora", "FILE,...", "LoRA adapters in GGUF files. May be repeated"},
+                   [&adapters](const std::string& paths) {
+                     for (const std::string& path : split_list(paths)) adapters.push_back({path});
+                   });
+  flags.add_setter({"--lora-scaled", "FILE:SCALE,...", "the same, each applied SCALE times as strongly"},
+                   [&adapters](const std::string& list) {
+                     for (const std::string& item : split_list(list)) adapters.push_back(parse_scaled_adapter(item));
+                   });
+}
+
 }  // namespace
 
 std::string cache_type_name(TensorType type) {
@@ -89,6 +110,7 @@ void add_model_flags(Flags& flags, ModelOptions& options) {
   add_rope_flags(flags, options.rope);
   flags.add({"--override-kv", "KEY=TYPE:VALUE,...", "replace metadata of the file. TYPE is int, float, bool or str"},
             options.overrides);
+  add_adapter_flags(flags, options.adapters);
 }
 
 }  // namespace khipu

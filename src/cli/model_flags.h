@@ -1,4 +1,4 @@
-// How a model file is read: context length, cache types, RoPE and overridden metadata.
+// How a model file is read: context length, cache types, RoPE, overridden metadata and adapters.
 #pragma once
 
 #include "cli/flags.h"

@@ -8,6 +8,8 @@
 #include "cli/commands.h"
 #include "cli/compute_flags.h"
 #include "cli/constraint_flags.h"
+#include "cli/diffusion_flags.h"
+#include "cli/draft_flags.h"
 #include "cli/escapes.h"
 #include "cli/interrupt.h"
 #include "cli/model_flags.h"
@@ -30,12 +32,14 @@ struct RunOptions {
   bool conversation = true;
   bool single_turn = false;
   bool display_prompt = true;
+  bool show_canvas = true;
   ReplyOptions reply;
   TerminalOptions terminal;
   TemplateChoice chat_template;
   SamplingFlags sampling;
   std::optional<AnswerRule> rule;
   ModelSource source;
+  DraftFlags drafts;
   EngineOptions engine{.max_running = 1};
 };
 
@@ -73,6 +77,11 @@ void parse_flags(Flags& flags, RunOptions& options) {
   add_constraint_flags(flags, options.rule);
   add_template_flags(flags, options.chat_template);
   add_model_flags(flags, options.engine.model);
+  options.drafts.add_to(flags, options.engine.drafts);
+  add_diffusion_flags(flags, options.reply.denoising);
+  flags.add(
+      {"--diffusion-visual,!--no-diffusion-visual", "", "on a terminal, show the reply while it has masks", "", "on"},
+      options.show_canvas);
   add_compute_flags(flags, options.engine.context);
   add_memory_flag(flags, options.engine.memory.limit);
   add_compatibility_flags(flags);
@@ -134,8 +143,11 @@ int run_command(Flags& flags) {
     options.prompt = read_text("/dev/stdin");
   }
 
-  const Model model(resolve_model(options.source), options.engine.model);
-  require_decoder(model);
+  const std::filesystem::path path = resolve_model(options.source);
+  options.drafts.resolve(options.source, options.engine.model);
+  const Model model(path, options.engine.model);
+  require_writer(model);
+  options.reply.denoising.shows_canvas = options.show_canvas && terminal.can_draw();
   // Such a model's reply does not continue its prompt.
   if (model.decoder_start_token()) options.display_prompt = false;
   const Tokenizer tokenizer(model.metadata());

@@ -16,14 +16,17 @@ std::string rate(int tokens, double seconds) {
 
 std::string summary(const ReplyCounts& reply, ReplyEnd end) {
   const char* ending = end == ReplyEnd::kCancelled ? " | stopped" : end == ReplyEnd::kTokenLimit ? " | cut at -n" : "";
-  return fmt::format("[prompt: {} tokens read, {} reused{} | reply: {} tokens{}{}]", reply.computed_tokens,
+  const std::string drafts = reply.drafted_tokens > 0
+                                 ? fmt::format(" | drafts: {} of {} right", reply.accepted_drafts, reply.drafted_tokens)
+                                 : "";
+  return fmt::format("[prompt: {} tokens read, {} reused{} | reply: {} tokens{}{}{}]", reply.computed_tokens,
                      reply.reused_tokens, rate(reply.computed_tokens, reply.prompt_seconds), reply.generated_tokens,
-                     rate(reply.generated_tokens - 1, reply.generation_seconds), ending);
+                     rate(reply.generated_tokens - 1, reply.generation_seconds), drafts, ending);
 }
 
 }  // namespace
 
-Speaker::Speaker(Engine& engine, ReplyRequest request, const Terminal& terminal)
+Speaker::Speaker(Engine& engine, ReplyRequest request, Terminal& terminal)
     : engine_(engine), request_(std::move(request)), terminal_(terminal) {}
 
 std::optional<std::string> Speaker::reply_to(Prompt prompt, std::string_view opening) {
@@ -31,23 +34,29 @@ std::optional<std::string> Speaker::reply_to(Prompt prompt, std::string_view ope
   request_.prompt = std::move(prompt);
   const std::shared_ptr<Ticket> ticket = engine_.submit(request_);
   std::string text;
-  const auto show = [&](std::string_view piece) {
+  size_t shown = 0;
+  const auto show_news = [&] {
     terminal_.write(std::exchange(opening, {}));
-    terminal_.write(piece);
+    terminal_.write(std::string_view(text).substr(std::exchange(shown, text.size())));
   };
+  bool is_drawn = false;  // the text then waits until the drawing is over
   ReplyEvent last;
   while (last.kind != ReplyEvent::Kind::kEnd) {
     if (interrupt_pending()) ticket->cancel();
     std::optional<ReplyEvent> event = ticket->next(kInterruptDelay);
     if (!event) continue;
     last = std::move(*event);
-    for (const ReplyPart& part : last.parts) {
-      text += part.text;
-      show(part.text);
+    for (const ReplyPart& part : last.parts) text += part.text;
+    if (!last.canvas.empty()) {
+      is_drawn = true;
+      terminal_.draw(std::string(opening) + last.canvas);
     }
+    if (!is_drawn && !last.parts.empty()) show_news();
   }
+  terminal_.end_drawing();
   if (last.end == ReplyEnd::kFailed) throw Error(last.cause);
-  show("\n");
+  show_news();
+  terminal_.write("\n");
   interrupted_ = take_interrupt();
   if (last.end == ReplyEnd::kContextFull) {
     const bool at_limit = last.counts.prompt_tokens + last.counts.generated_tokens >= engine_.context_length();

@@ -10,7 +10,7 @@ namespace khipu {
 class Speaker {
  public:
   // Each reply is asked for as `request` is, with its own prompt.
-  Speaker(Engine& engine, ReplyRequest request, const Terminal& terminal);
+  Speaker(Engine& engine, ReplyRequest request, Terminal& terminal);
 
   // Ctrl-C ends the reply early: if that is before its first token, there is no text. `opening` is shown before the
   // reply, once the prompt has been accepted.
@@ -22,7 +22,7 @@ class Speaker {
  private:
   Engine& engine_;
   ReplyRequest request_;
-  const Terminal& terminal_;
+  Terminal& terminal_;
   bool interrupted_ = false;
 };
 

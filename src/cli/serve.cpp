@@ -81,6 +81,7 @@ int serve_command(Flags& flags) {
   }
 
   const std::filesystem::path path = resolve_model(options.source);
+  options.drafts.resolve(options.source, options.engine.model);
   const uint64_t bare = private_memory();
   const Model model(path, options.engine.model);
   const Tokenizer tokenizer(model.metadata());
@@ -94,7 +95,7 @@ int serve_command(Flags& flags) {
   const Sampler checked(settings.sampling, tokenizer);
   settings.template_variables = options.chat_template.variables;
   choose_disk_folder(options.engine);
-  options.engine.embeds |= !model.network().decoder;
+  options.engine.embeds |= !model.network().writes_text();
   options.engine.memory.in_use = std::max(private_memory(), bare) - bare;
   options.engine.memory.buffers = true;
 

@@ -96,32 +96,26 @@ void add_server_compatibility_flags(Flags& flags) {
   accept(flags, "there is nothing for it to change",
          {{"--props"},
           {"--check-tensors"},
-          {"--lora-init-without-apply"},
           {"--adaptive-decay", "X"},
           {"--models-autoload,!--no-models-autoload"},
           {"-e,--escape,!--no-escape"}});
   accept(
-      flags, "no tokens are drafted, which changes no reply",
-      {{"--spec-default"},
-       {"--spec-draft-model,--spec-draft-hf,-hfd,-hfrd,--hf-repo-draft,-lcs,--lookup-cache-static,-lcd,--lookup-cache-"
-        "dynamic",
-        "NAME"},
-       {"--draft,--draft-n,--draft-max,--draft-min,--draft-n-min,--spec-draft-n-min,--spec-draft-p-min,--draft-p-min,"
-        "--spec-draft-p-split,--draft-p-split,-cd,--ctx-size-draft",
-        "N"},
+      flags, "a draft model runs as the model does, and shares its cache",
+      {{"-cd,--ctx-size-draft,--spec-draft-n-ubatch", "N"},
        {"--spec-draft-type-k,-ctkd,--cache-type-k-draft,--spec-draft-type-v,-ctvd,--cache-type-v-draft", "TYPE"},
        {"--spec-draft-threads,-td,--threads-draft,--spec-draft-threads-batch,-tbd,--threads-batch-draft", "N"},
-       {"--spec-draft-ngl,-ngld,--gpu-layers-draft,--n-gpu-layers-draft,--spec-draft-n-cpu-moe,-ncmoed,--n-cpu-moe-"
-        "draft",
-        "N"},
+       {"--spec-draft-ngl,-ngld,--gpu-layers-draft,--n-gpu-layers-draft", "N"},
+       {"--spec-draft-n-cpu-moe,-ncmoed,--n-cpu-moe-draft", "N"},
        {"--spec-draft-device,-devd,--device-draft,--spec-draft-override-tensor,-otd,--override-tensor-draft", "LIST"},
-       {"--spec-draft-cpu-moe,-cmoed,--cpu-moe-draft"},
-       {"--spec-ngram-size-n,--spec-ngram-size-m,--spec-ngram-min-hits,--spec-ngram-mod-n-min,--spec-ngram-mod-n-max,"
-        "--spec-ngram-mod-n-match,--spec-ngram-simple-size-n,--spec-ngram-simple-size-m,--spec-ngram-simple-min-hits",
-        "N"},
-       {"--spec-ngram-map-k-size-n,--spec-ngram-map-k-size-m,--spec-ngram-map-k-min-hits,--spec-ngram-map-k4v-size-n,"
-        "--spec-ngram-map-k4v-size-m,--spec-ngram-map-k4v-min-hits",
-        "N"}});
+       {"--spec-draft-cpu-moe,-cmoed,--cpu-moe-draft"}});
+  accept(flags, "drafts are as long as pays, by how often they were right",
+         {{"--spec-default"},
+          {"-lcs,--lookup-cache-static,-lcd,--lookup-cache-dynamic", "FILE"},
+          {"--spec-draft-p-min,--draft-p-min,--spec-draft-p-split,--draft-p-split", "P"},
+          {"--spec-ngram-size-n,--spec-ngram-size-m,--spec-ngram-min-hits,--spec-ngram-simple-min-hits", "N"},
+          {"--spec-ngram-mod-n-min,--spec-ngram-mod-n-max,--spec-ngram-mod-n-match", "N"},
+          {"--spec-ngram-map-k-size-n,--spec-ngram-map-k-size-m,--spec-ngram-map-k-min-hits", "N"},
+          {"--spec-ngram-map-k4v-size-n,--spec-ngram-map-k4v-size-m,--spec-ngram-map-k4v-min-hits", "N"}});
 }
 
 }  // namespace khipu

@@ -2,6 +2,7 @@
 
 #include "cli/compute_flags.h"
 #include "cli/constraint_flags.h"
+#include "cli/diffusion_flags.h"
 #include "cli/escapes.h"
 #include "cli/model_flags.h"
 #include "cli/text_file.h"
@@ -192,11 +193,18 @@ void parse_serve_flags(Flags& flags, ServeOptions& options) {
   add_constraint_flags(flags, options.service.rule);
   add_template_flags(flags, options.chat_template);
   add_model_flags(flags, options.engine.model);
+  bool idle_adapters = false;
+  flags.add({"--lora-init-without-apply", "", "start them at scale 0, for requests to choose from"}, idle_adapters);
+  options.drafts.add_to(flags, options.engine.drafts);
+  add_diffusion_flags(flags, options.service.reply.denoising);
   add_compute_flags(flags, options.engine.context);
   add_presets(flags, options);
   add_server_compatibility_flags(flags);
   add_compatibility_flags(flags, /*always_notice=*/true);
   flags.parse();
+  if (idle_adapters) {
+    for (AdapterFile& adapter : options.engine.model.adapters) adapter.scale = 0;
+  }
   while (options.prefix.ends_with('/')) options.prefix.pop_back();
   if (!options.prefix.empty() && !options.prefix.starts_with('/')) options.prefix.insert(0, "/");
   if (options.listener.host.ends_with(".sock")) fail("--host: Unix sockets are not supported: give an address");

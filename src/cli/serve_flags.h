@@ -1,6 +1,7 @@
 // The flags of `serve`.
 #pragma once
 
+#include "cli/draft_flags.h"
 #include "cli/model_source.h"
 #include "cli/sampling_flags.h"
 #include "cli/template_flags.h"
@@ -13,6 +14,7 @@ namespace khipu {
 struct ServeOptions {
   ModelSource source;
   EngineOptions engine;
+  DraftFlags drafts;
   TemplateChoice chat_template;
   SamplingFlags sampling;
   server::ListenerOptions listener;

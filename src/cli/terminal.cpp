@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -15,6 +16,7 @@ Terminal::Terminal(const TerminalOptions& options)
   const bool capable = !options.simple_io && isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
   color_ = options.color.value_or(capable && environment("NO_COLOR").empty());
   editing_ = capable && has_keyboard_;
+  can_draw_ = capable && has_screen_;
 }
 
 std::optional<std::string> Terminal::read_message() {
@@ -46,6 +48,16 @@ void Terminal::write(std::string_view text) const {
     }
   }
   if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", errno_text());
+}
+
+void Terminal::draw(std::string_view text) {
+  if (!std::exchange(drawing_, true)) std::fputs("\033[?1049h", stdout);
+  std::fputs("\033[H\033[J", stdout);
+  write(text);
+}
+
+void Terminal::end_drawing() {
+  if (std::exchange(drawing_, false)) std::fputs("\033[?1049l", stdout);
 }
 
 void Terminal::note(std::string_view text) const {

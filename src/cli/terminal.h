@@ -23,11 +23,16 @@ class Terminal {
   bool has_keyboard() const { return has_keyboard_; }
   bool is_interactive() const { return has_keyboard_ && has_screen_; }
 
+  bool can_draw() const { return can_draw_; }
+
   // A line that ends in a backslash goes on in the next. Nothing when the input ends.
   std::optional<std::string> read_message();
 
   // On a screen, control characters are left out: a model must not drive the terminal.
   void write(std::string_view text) const;
+  // Fills a second screen with the text, until `end_drawing` brings the first one back. Needs can_draw().
+  void draw(std::string_view text);
+  void end_drawing();
   // A line beside the replies, such as their speed.
   void note(std::string_view text) const;
 
@@ -36,6 +41,8 @@ class Terminal {
   bool has_screen_;
   bool color_ = false;
   bool editing_ = false;
+  bool can_draw_ = false;
+  bool drawing_ = false;
   std::unique_ptr<LineReader> reader_;  // made at the first read
 };
 

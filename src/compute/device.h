@@ -28,6 +28,8 @@ struct StepSequence {
   const Token* new_tokens = nullptr;      // those that follow them
   int source_rows = 0;                    // for cross attention
   float* state = nullptr;                 // updated in place
+  int drafts = 0;                         // the last so many tokens leave the state as it is, until they are kept
+  const float* adapter_scales = nullptr;  // one for each adapter; null for the plan's own
 };
 
 // Prompt chunks and single tokens of any number of sequences.
@@ -49,6 +51,7 @@ struct Step {
 struct StepLimits {
   int tokens = 0;
   int outputs = 0;
+  int drafts = 0;
 };
 
 // A row per output, valid until the next step.
@@ -64,6 +67,8 @@ class Device {
   // Writes the tokens' rows into their pages and advances their sequences' states. It cannot fail.
   virtual StepResult run(const Step& step) = 0;
 
+  // After a step, which must be unchanged: advances each sequence's state through the first so many of its drafts.
+  virtual void keep_drafts(std::span<const int> counts) = 0;
   // Moves about `share` (0 to 1) of the weights into the device's own layout, if any are left. Results do not change.
   virtual void repack(double share) = 0;
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "base/token.h"
 #include "compute/plan.h"
 
 namespace khipu {
@@ -10,12 +11,30 @@ namespace khipu {
 // Numbered as in a GGUF file's pooling_type.
 enum class Pooling { kNone, kMean, kFirst, kLast, kRank };
 
+// Guesses a sequence's next token cheaply. Its tracks and states lie beside the decoder's, and the decoder writes them
+// for each token that it reads. So they are cached, shared, saved and rewound with the rest.
+struct DraftPlan {
+  Plan plan;                    // it writes only rows that the decoder has yet to write
+  bool has_state = false;       // which it must not advance, so each draft is read together with those before it
+  bool keeps_position = false;  // all drafts stand where the first does
+};
+
+// A diffusion model is an encoder whose hidden states tell what its masks hide.
+struct Denoising {
+  Plan head;  // from given hidden states to logits
+  Token mask = 0;
+  bool shifts = false;  // a place is told by the state of the one before
+};
+
 struct Network {
   std::optional<Plan> encoder;  // reads whole inputs, and gives hidden states
   std::optional<Plan> decoder;  // extends sequences, and gives logits
   std::optional<Plan> head;     // takes pooled hidden states to embeddings or scores
+  std::optional<DraftPlan> draft;
+  std::optional<Denoising> denoising;
   MemoryLayout memory;
 
+  bool writes_text() const { return decoder || denoising; }
   // The one that a model's output comes from.
   const Plan& main() const { return decoder ? *decoder : *encoder; }
 };

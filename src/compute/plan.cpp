@@ -43,11 +43,11 @@ bool writes_memory(const Op& op) {
 
 enum class Need { kNone, kOutputs, kAll };
 
-std::vector<Need> rows_needed(const std::vector<Node>& nodes, Value output) {
+std::vector<Need> rows_needed(const std::vector<Node>& nodes, Value output, size_t first, size_t end) {
   std::vector<Need> needs(nodes.size(), Need::kNone);
   needs.at(output.node) = Need::kOutputs;
   for (size_t index = nodes.size(); index-- > 0;) {
-    if (writes_memory(nodes[index].op)) needs[index] = Need::kAll;
+    if (index >= first && index < end && writes_memory(nodes[index].op)) needs[index] = Need::kAll;
     for (const Value& input : nodes[index].inputs) needs[input.node] = std::max(needs[input.node], needs[index]);
   }
   return needs;
@@ -118,8 +118,13 @@ Value PlanBuilder::append(Op&& op, const std::vector<Value>& inputs, int width) 
 }
 
 Plan PlanBuilder::finish(Value output, Value hidden) {
-  std::vector<Node> described = std::exchange(nodes_, {});
-  const std::vector<Need> needs = rows_needed(described, output);
+  Plan plan = cut(output, hidden, 0, nodes_.size());
+  nodes_.clear();
+  return plan;
+}
+
+Plan PlanBuilder::cut(Value output, Value hidden, size_t first, size_t end) {
+  const std::vector<Need> needs = rows_needed(nodes_, output, first, end);
   if (needs.at(hidden.node) == Need::kNone) fail("a plan's output must depend on its hidden states");
   Plan plan{.tracks = tracks_};
   const auto append = [&](Node node) {
@@ -139,13 +144,13 @@ Plan PlanBuilder::finish(Value output, Value hidden) {
   };
   for (size_t index = 0; index < needs.size(); ++index) {
     if (needs[index] == Need::kNone) continue;
-    Node& node = described[index];
+    Node node = nodes_[index];
     node.rows = needs[index] == Need::kAll ? Rows::kAll : Rows::kOutputs;
     for (Value& input : node.inputs) input = for_rows(node.rows, input);
     new_index[index] = append(std::move(node));
   }
   plan.hidden = for_rows(Rows::kOutputs, hidden).node;
-  if (for_rows(Rows::kOutputs, output).node != std::ssize(plan.nodes) - 1) fail("a plan must end with its output");
+  plan.output = for_rows(Rows::kOutputs, output).node;
   note_inputs(plan);
   plan.allows_gaps = !memory_.has_strides();
   memory_.can_shift &= plan.allows_gaps && can_shift(plan);

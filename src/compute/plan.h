@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "compute/adaptation.h"
 #include "compute/ops.h"
 #include "compute/ops/shapes.h"
 #include "compute/track.h"
@@ -23,9 +24,11 @@ struct Node {
 
 // Its matrices are views: whatever owns them must outlive the plan.
 struct Plan {
-  std::vector<Node> nodes;  // in order of execution; the last gives the output
-  int hidden = 0;           // the node whose rows are the tokens' embeddings, which may be the last
+  std::vector<Node> nodes;  // in order of execution
+  int output = 0;           // the node that gives it
+  int hidden = 0;           // the node whose rows are the tokens' embeddings, which may be the same
   std::vector<Track> tracks;
+  std::shared_ptr<const Adapters> adapters;  // may be null
 
   // What a step may hold.
   int input_width = 0;  // of an embedding given in place of a token
@@ -33,7 +36,7 @@ struct Plan {
   int known_positions = kMaxPosition + 1;
   bool allows_gaps = true;  // between positions
 
-  int output_width() const { return nodes.back().width; }
+  int output_width() const { return nodes[output].width; }
   int hidden_width() const { return nodes[hidden].width; }
 };
 
@@ -57,6 +60,12 @@ class PlanBuilder {
   // `hidden` is `output` or something that it depends on. Values of this plan mean nothing to the next.
   Plan finish(Value output, Value hidden);
   Plan finish(Value output) { return finish(output, output); }
+
+  // For two plans that share nodes. It keeps the description, and takes on the writing of memory only from the nodes
+  // in [first, end), as counted by described().
+  Plan cut(Value output, Value hidden, size_t first, size_t end);
+  size_t described() const { return nodes_.size(); }
+  void clear() { nodes_.clear(); }
 
   const MemoryLayout& memory() const { return memory_; }
 

@@ -26,6 +26,7 @@ ContextOptions resolved(const Network& network, ContextOptions options) {
   }
   options.context_length = std::min(options.context_length, network.main().known_positions);
   if (network.encoder) options.context_length = std::min(options.context_length, kMaxStepTokens);
+  options.step_drafts = std::clamp(options.step_drafts, 0, options.step_tokens / 2);
   if (options.threads == 0) options.threads = default_thread_count();
   if (!options.weights) options.weights = make_shared_weights();
   return options;
@@ -34,7 +35,13 @@ ContextOptions resolved(const Network& network, ContextOptions options) {
 StepLimits decoder_limits(const Plan& plan, const ContextOptions& options) {
   const size_t outputs =
       options.step_outputs > 0 ? options.step_outputs : kMaxLogitsBytes / (plan.output_width() * sizeof(float));
-  return {options.step_tokens, static_cast<int>(std::clamp<size_t>(outputs, 1, options.step_tokens))};
+  return {options.step_tokens, static_cast<int>(std::clamp<size_t>(outputs, 1, options.step_tokens)),
+          options.step_drafts};
+}
+
+StepLimits draft_limits(const ContextOptions& options) {
+  const int tokens = std::max(options.step_drafts, 1);
+  return {tokens, tokens, tokens};
 }
 
 StepLimits encoder_limits(const ContextOptions& options) {
@@ -56,6 +63,8 @@ Context::State::State(Network described, const ContextOptions& given)
   if (network.encoder) encoder.emplace(*network.encoder, encoder_limits(options), options);
   if (network.decoder) decoder.emplace(*network.decoder, decoder_limits(*network.decoder, options), options);
   if (network.head) head.emplace(*network.head, kHeadLimits, options);
+  if (network.draft) draft.emplace(network.draft->plan, draft_limits(options), options);
+  if (network.denoising) denoising_head.emplace(network.denoising->head, kHeadLimits, options);
 }
 
 StepResult Context::State::run(Runner& runner) {
@@ -89,13 +98,16 @@ ContextSize Context::measure(const Network& network, const ContextOptions& optio
   if (network.encoder) add(*network.encoder, encoder_limits(chosen));
   if (network.decoder) add(*network.decoder, decoder_limits(*network.decoder, chosen));
   if (network.head) add(*network.head, kHeadLimits);
+  if (network.draft) add(network.draft->plan, draft_limits(chosen));
+  if (network.denoising) add(network.denoising->head, kHeadLimits);
   size.repacked = cpu::repacked_bytes(*chosen.weights);
   return size;
 }
 
 ContextSize Context::used() const {
   ContextSize size{.rows = state_->memory.live_bytes()};
-  for (const auto* runner : {&state_->encoder, &state_->decoder, &state_->head}) {
+  for (const auto* runner :
+       {&state_->encoder, &state_->decoder, &state_->head, &state_->draft, &state_->denoising_head}) {
     if (*runner) size.scratch += (*runner)->device->scratch_bytes();
   }
   return size;
@@ -115,6 +127,13 @@ bool Context::repack_some() {
 
 int Context::step_outputs() const {
   return (state_->decoder ? state_->decoder : state_->encoder)->builder.limits().outputs;
+}
+
+int Context::step_drafts() const { return options().step_drafts; }
+
+int Context::vocabulary_size() const {
+  const Network& all = network();
+  return (all.denoising ? all.denoising->head : all.main()).output_width();
 }
 
 const Network& Context::network() const { return state_->network; }

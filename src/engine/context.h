@@ -27,11 +27,15 @@ struct ContextOptions {
   bool repack = true;      // let the device copy weights into its own layout, when memory allows
   MemoryOptions memory;
   SharedWeights weights;  // may be null
+  int step_drafts = 0;    // the most drafts in one step; no more than half its tokens
 };
 
 struct DecodeOptions {
   bool hidden_only = false;        // skip the output head
   bool undo_if_cancelled = false;  // rather than keep the tokens of the finished steps
+  // For feeds with drafts, which must all fit one step. It is asked once the step's rows have been reported. The others
+  // leave no trace.
+  KeptDrafts kept_drafts;
 };
 
 // Bytes that a context needs beside its weights.
@@ -60,7 +64,11 @@ class Context {
   // throws OutOfMemory, and the sequences are as they were. `cancelled` is asked before each step: if it says yes, the
   // result is false.
   bool decode(std::span<const Feed> feeds, const RowCallback& on_logits, const CancelCheck& cancelled = {},
-              DecodeOptions options = {});
+              const DecodeOptions& options = {});
+
+  // Reports the drafter's logits for the last token of each feed, and changes no sequence. The feeds' rows must be
+  // reserved, and their earlier tokens drafted from, one by one, since then. They may have step_drafts() tokens in all.
+  void draft(std::span<const Feed> feeds, const RowCallback& on_logits);
 
   // Reads each feed whole through the encoder, many to a step, and reports the wanted hidden rows in order. If the
   // model has a decoder too, a feed's sequence (which may be null) is emptied and gets the input as its source.
@@ -70,6 +78,9 @@ class Context {
   // Rows of the head plan's input width, end to end, to rows of its output width.
   std::vector<float> run_head(std::span<const float> rows);
 
+  // Reports a diffusion model's logits for hidden states that lie end to end.
+  void denoise(std::span<const float> rows, std::span<const float> adapter_scales, const RowCallback& on_logits);
+
   // Repacking is otherwise spread over the first steps, so that the first token does not wait for it.
   void finish_repacking();
   // Does one step's share of it. False if none was left.
@@ -77,8 +88,9 @@ class Context {
 
   const Network& network() const;
   const ContextOptions& options() const;  // with `threads` and `context_length` resolved
-  int vocabulary_size() const { return network().main().output_width(); }  // logits in a row
+  int vocabulary_size() const;            // logits in a row
   int step_outputs() const;
+  int step_drafts() const;
   Memory& memory();
 
  private:

@@ -4,6 +4,20 @@
 namespace khipu {
 namespace {
 
+// The chunk's rows have been reserved.
+void add_to_step(StepBuilder& builder, const Feed& feed, Chunk chunk, size_t read_before, int drafts) {
+  const Sequence& sequence = *feed.sequence;
+  builder.add(feed, chunk,
+              {.rows = sequence.length() + static_cast<int>(chunk.first + chunk.count - read_before),
+               .positions = sequence.positions().data(),
+               .earlier_tokens = sequence.tokens(),
+               .new_tokens = &feed.tokens[read_before],
+               .source_rows = sequence.source() ? sequence.source()->rows : 0,
+               .state = reinterpret_cast<float*>(sequence.state().get()),
+               .drafts = drafts});
+  for (int table = 0; table < sequence.memory().tables(); ++table) builder.add_table(sequence.pages(table));
+}
+
 // One call's way through its feeds.
 class Decoding {
  public:
@@ -33,10 +47,13 @@ class Decoding {
     size_t tokens = 0;
     size_t outputs = 0;
     for (const Feed& feed : feeds_) {
+      drafts_ += feed.drafts;
       tokens += feed.tokens.size();
       for (size_t token = 0; token < feed.tokens.size(); ++token) outputs += feed.wants(token) ? 1 : 0;
     }
-    if (tokens <= static_cast<size_t>(limits.tokens) && outputs <= static_cast<size_t>(limits.outputs)) return;
+    const bool fits = tokens <= static_cast<size_t>(limits.tokens) && outputs <= static_cast<size_t>(limits.outputs);
+    if (fits && drafts_ <= limits.drafts) return;
+    if (drafts_ > 0) fail("{} tokens with {} drafts do not fit one step", tokens, drafts_);
     originals_.reserve(feeds_.size());
     for (const Feed& feed : feeds_) originals_.push_back(*feed.sequence);
   }
@@ -44,7 +61,21 @@ class Decoding {
   void commit_step() {
     for (size_t index = 0; const Chunk& chunk : builder_.chunks()) {
       const Feed& feed = feeds_[chunk.feed];
-      feed.sequence->commit(feed.tokens.subspan(chunk.first, chunk.count), contents_[index++]);
+      feed.sequence->commit(feed.tokens.subspan(chunk.first, chunk.count - feed.drafts), contents_[index++]);
+    }
+  }
+
+  // Their rows are written already, but no state has seen them.
+  void commit_drafts(Device& device, const KeptDrafts& kept_drafts) {
+    if (drafts_ == 0) return;
+    std::vector<int> counts;
+    for (const Chunk& chunk : builder_.chunks())
+      counts.push_back(std::min(kept_drafts(chunk.feed), feeds_[chunk.feed].drafts));
+    device.keep_drafts(counts);
+    for (size_t index = 0; const Chunk& chunk : builder_.chunks()) {
+      const Feed& feed = feeds_[chunk.feed];
+      feed.sequence->commit(feed.tokens.last(feed.drafts).first(counts[index++]));
+      feed.sequence->release_reserved();
     }
   }
 
@@ -57,14 +88,7 @@ class Decoding {
   void reserve(const Feed& feed, Chunk chunk) {
     Sequence& sequence = *feed.sequence;
     sequence.reserve(feed_positions(feed, chunk.first, chunk.count, sequence.next_position()));
-    builder_.add(feed, chunk,
-                 {.rows = sequence.length() + static_cast<int>(chunk.count),
-                  .positions = sequence.positions().data(),
-                  .earlier_tokens = sequence.tokens(),
-                  .new_tokens = &feed.tokens[chunk.first],
-                  .source_rows = sequence.source() ? sequence.source()->rows : 0,
-                  .state = reinterpret_cast<float*>(sequence.state().get())});
-    for (int table = 0; table < sequence.memory().tables(); ++table) builder_.add_table(sequence.pages(table));
+    add_to_step(builder_, feed, chunk, chunk.first, feed.drafts);
     contents_.push_back(feed_contents(feed, chunk.first, chunk.count));
   }
 
@@ -72,6 +96,7 @@ class Decoding {
   StepBuilder& builder_;
   size_t feed_ = 0;
   size_t taken_ = 0;  // of that feed's tokens
+  int drafts_ = 0;
   std::vector<Sequence> originals_;
   std::vector<std::vector<uint64_t>> contents_;  // of each chunk
 };
@@ -79,7 +104,7 @@ class Decoding {
 }  // namespace
 
 bool Context::decode(std::span<const Feed> feeds, const RowCallback& on_logits, const CancelCheck& cancelled,
-                     DecodeOptions options) {
+                     const DecodeOptions& options) {
   State& state = *state_;
   if (!state.decoder) fail("this model is an encoder: it embeds text, and cannot continue it");
   const Plan& plan = *state.network.decoder;
@@ -104,12 +129,32 @@ bool Context::decode(std::span<const Feed> feeds, const RowCallback& on_logits, 
       const StepResult result = state.run(*state.decoder);
       decoding.commit_step();
       builder.report(result, options.hidden_only ? 0 : plan.output_width(), plan.hidden_width(), on_logits);
+      decoding.commit_drafts(*state.decoder->device, options.kept_drafts);
     }
   } catch (...) {
     decoding.undo();
     throw;
   }
   return true;
+}
+
+void Context::draft(std::span<const Feed> feeds, const RowCallback& on_logits) {
+  State& state = *state_;
+  if (!state.draft) fail("nothing drafts for this model");
+  const DraftPlan& draft = *state.network.draft;
+  StepBuilder& builder = state.draft->builder;
+  builder.clear();
+  for (size_t index = 0; index < feeds.size(); ++index) {
+    const Feed& feed = feeds[index];
+    const Sequence& sequence = *feed.sequence;
+    check_feed(feed, *state.network.decoder, sequence.length(), sequence.next_position(), state.options.context_length);
+    const size_t count = draft.has_state ? feed.tokens.size() : 1;
+    const size_t first = feed.tokens.size() - count;
+    if (builder.room_for(feed, first) < count) fail("a step has no room for {} more drafts", count);
+    add_to_step(builder, feed, {index, first, count}, 0, static_cast<int>(count));
+    if (draft.keeps_position) builder.step().tokens.back().position = sequence.next_position();
+  }
+  builder.report(state.run(*state.draft), draft.plan.output_width(), 0, on_logits);
 }
 
 }  // namespace khipu

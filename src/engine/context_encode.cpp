@@ -70,25 +70,38 @@ bool Context::encode(std::span<const Feed> feeds, const RowCallback& on_hidden, 
   return true;
 }
 
-std::vector<float> Context::run_head(std::span<const float> rows) {
-  State& state = *state_;
-  if (!state.head) fail("this model has no head for pooled states");
-  const Plan& plan = *state.network.head;
-  if (rows.size() % plan.input_width != 0) fail("{} values are not rows of {}", rows.size(), plan.input_width);
-  StepBuilder& builder = state.head->builder;
-  const std::vector<Token> tokens(rows.size() / plan.input_width, kNoToken);
+void Context::State::run_on_rows(Runner& runner, const Plan& plan, Feed feed, const RowCallback& on_row) {
+  const size_t values = feed.embeddings.size();
+  if (values % plan.input_width != 0) fail("{} values are not rows of {}", values, plan.input_width);
+  StepBuilder& builder = runner.builder;
+  const std::vector<Token> tokens(values / plan.input_width, kNoToken);
   const std::vector<int> positions(builder.limits().tokens);
-  const Feed feed{.tokens = tokens, .logits = Feed::Logits::kAll, .embeddings = rows};
-  std::vector<float> result;
+  feed.tokens = tokens;
+  feed.logits = Feed::Logits::kAll;
   for (size_t first = 0; first < tokens.size();) {
     builder.clear();
     const size_t count = builder.room_for(feed, first);
     builder.add(feed, {0, first, count}, {.rows = static_cast<int>(count), .positions = positions.data()});
-    builder.report(state.run(*state.head), plan.output_width(), 0,
-                   [&](const LogitsRow& row) { result.insert(result.end(), row.values.begin(), row.values.end()); });
+    builder.report(run(runner), plan.output_width(), 0, on_row);
     first += count;
   }
+}
+
+std::vector<float> Context::run_head(std::span<const float> rows) {
+  State& state = *state_;
+  if (!state.head) fail("this model has no head for pooled states");
+  std::vector<float> result;
+  state.run_on_rows(*state.head, *state.network.head, {.embeddings = rows},
+                    [&](const LogitsRow& row) { result.insert(result.end(), row.values.begin(), row.values.end()); });
   return result;
+}
+
+void Context::denoise(std::span<const float> rows, std::span<const float> adapter_scales,
+                      const RowCallback& on_logits) {
+  State& state = *state_;
+  if (!state.denoising_head) fail("this is no diffusion model");
+  state.run_on_rows(*state.denoising_head, state.network.denoising->head,
+                    {.embeddings = rows, .adapter_scales = adapter_scales}, on_logits);
 }
 
 }  // namespace khipu

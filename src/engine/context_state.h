@@ -20,13 +20,15 @@ struct Context::State {
   State(Network described, const ContextOptions& given);
 
   StepResult run(Runner& runner);
+  // For a plan that takes nothing but given rows, which lie end to end.
+  void run_on_rows(Runner& runner, const Plan& plan, Feed feed, const RowCallback& on_row);
   // Throws if a sequence is another context's, or is named twice.
   void check_sequences(std::span<const Feed> feeds) const;
 
   const Network network;
   const ContextOptions options;
   Memory memory;
-  std::optional<Runner> encoder, decoder, head;
+  std::optional<Runner> encoder, decoder, head, draft, denoising_head;
   bool gave_output = false;
   int repacked_shares = 0;
 };

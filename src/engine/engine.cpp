@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "engine/engine_core.h"
+#include "memory/digest.h"
 #include "models/identity.h"
 #include "tokenizer/tokenizer.h"
 
@@ -12,8 +13,10 @@ constexpr std::chrono::seconds kIdleTime{60};
 ContextOptions planned_context(const Model& model, const EngineOptions& options) {
   ContextOptions context = options.context;
   context.context_length = model.context_length();
+  const Network& network = model.network();
+  if (network.decoder && (options.drafts.from_ngrams || network.draft)) context.step_drafts = DraftOptions::kMaxTokens;
   // An embedding may want every row of a step.
-  if (!options.embeds) context.step_outputs = options.max_running;
+  if (!options.embeds) context.step_outputs = options.max_running + context.step_drafts;
   return context;
 }
 
@@ -31,6 +34,13 @@ PromptTooLong::PromptTooLong(size_t tokens, int limit)
       prompt_tokens(tokens),
       context_length(limit) {}
 
+void EngineStats::add_reply(const ReplyCounts& counts, size_t length) {
+  generated_tokens += counts.generated_tokens;
+  prompt_seconds += counts.prompt_seconds;
+  generation_seconds += counts.generation_seconds;
+  longest_sequence = std::max<uint64_t>(longest_sequence, length);
+}
+
 void Engine::Core::Inbox::wake(std::function<void()> work) {
   const std::lock_guard lock(mutex);
   if (work) posted.push_back(std::move(work));
@@ -45,10 +55,13 @@ Engine::Core::Core(const Model& given_model, const Tokenizer& given_tokenizer, c
       plan(plan_memory(model, planned_context(model, options), options.memory)),
       grammars(tokenizer, plan.buffers / 8),
       context(model.network(), plan.context),
+      draft_costs(model.network()),
       cache(context.memory(), {plan.cache, disk_options(model, options), [box = inbox] { box->wake(); }}),
-      scheduler(cache,
-                [this](std::span<const Feed> feeds, const RowCallback& on_logits) { run_step(feeds, on_logits); },
-                {plan.context.step_tokens, std::min(options.max_running, context.step_outputs())}) {
+      scheduler(cache, stepper(),
+                {.step_tokens = plan.context.step_tokens,
+                 .max_running = std::min(options.max_running, context.step_outputs()),
+                 .step_drafts = context.step_drafts(),
+                 .step_outputs = context.step_outputs()}) {
   if (options.embeds) embedder.emplace(context, model.readout(), options.pooling);
 }
 
@@ -71,12 +84,15 @@ void Engine::Core::count(const std::function<void(EngineStats&)>& change) {
   change(stats);
 }
 
-void Engine::Core::run_step(std::span<const Feed> feeds, const RowCallback& on_logits) {
-  count([&](EngineStats& totals) {
-    ++totals.steps;
-    totals.sequences_in_steps += feeds.size();
-  });
-  context.decode(feeds, on_logits);
+Scheduler::Stepper Engine::Core::stepper() {
+  const auto read = [this](std::span<const Feed> feeds, const RowCallback& on_logits, const KeptDrafts& kept) {
+    count([&](EngineStats& totals) {
+      ++totals.steps;
+      totals.sequences_in_steps += feeds.size();
+    });
+    context.decode(feeds, on_logits, {}, {.kept_drafts = kept});
+  };
+  return {read, std::bind_front(&Context::draft, &context)};
 }
 
 bool Engine::Core::take_news(std::chrono::milliseconds patience) {
@@ -124,12 +140,17 @@ Engine::~Engine() {
 
 std::shared_ptr<const ReplyGrammar> Engine::grammar_for(const ReplyOptions& options,
                                                         const std::optional<AnswerRule>& rule) {
+  if (core_->model.network().denoising) {
+    if (rule) fail("a diffusion model does not write from left to right, so it cannot follow {}", rule->name);
+    if (options.format.needs_call) fail("a diffusion model cannot be made to call a tool: let `tool_choice` be auto");
+    return nullptr;
+  }
   return core_->grammars.find(options.format, options.phase, rule);
 }
 
 std::shared_ptr<Ticket> Engine::submit(ReplyRequest request) {
   Core& core = *core_;
-  if (!core.model.network().decoder) fail("this model is an encoder: it embeds text, and cannot continue it");
+  if (!core.model.network().writes_text()) fail("this model is an encoder: it embeds text, and cannot continue it");
   const std::vector<Token>& tokens = request.prompt.tokens;
   if (tokens.empty()) fail("the prompt is empty");
   const int vocabulary = std::min(core.tokenizer.size(), core.context.vocabulary_size());
@@ -137,13 +158,29 @@ std::shared_ptr<Ticket> Engine::submit(ReplyRequest request) {
     if (token < 0 || token >= vocabulary) fail("the prompt has token {}, and the vocabulary has {}", token, vocabulary);
   }
   core.check_fits(tokens.size());
+  request.owner = cache_owner(request.owner, request.options.adapter_scales);
+  auto ticket = std::make_shared<Ticket>([inbox = core.inbox] { inbox->wake(); }, std::move(request.on_event));
+  std::function<void()> start;
+  if (core.model.network().denoising) {
+    start = [&core, errand = make_denoising_errand(core, std::move(request), ticket)] { core.scheduler.add(errand); };
+  } else {
+    start = [&core, job = make_reply_job(core, std::move(request), ticket)] { core.scheduler.add(job); };
+  }
   core.count([](EngineStats& totals) {
     if (totals.waiting >= kMaxWaiting) throw QueueFull(fmt::format("{} requests are waiting already", kMaxWaiting));
     ++totals.waiting;
   });
-  auto ticket = std::make_shared<Ticket>([inbox = core.inbox] { inbox->wake(); }, std::move(request.on_event));
-  core.inbox->wake([&core, job = make_reply_job(core, std::move(request), ticket)] { core.scheduler.add(job); });
+  core.inbox->wake(std::move(start));
   return ticket;
+}
+
+uint64_t Engine::cache_owner(uint64_t owner, std::span<const float> adapter_scales) const {
+  if (adapter_scales.empty()) return owner;
+  const std::vector<AdapterFile>& adapters = core_->options.model.adapters;
+  if (adapter_scales.size() != adapters.size())
+    fail("{} adapters cannot have {} scales", adapters.size(), adapter_scales.size());
+  const bool is_usual = std::ranges::equal(adapter_scales, adapters, {}, {}, &AdapterFile::scale);
+  return is_usual ? owner : digest_bytes(std::as_bytes(adapter_scales), owner);
 }
 
 bool Engine::embeds() const { return core_->embedder.has_value(); }
@@ -160,6 +197,10 @@ uint64_t Engine::disk_limit() const { return core_->model.network().encoder ? 0 
 const MemoryPlan& Engine::memory_plan() const { return core_->plan; }
 
 int Engine::context_length() const { return core_->context.options().context_length; }
+
+const EngineOptions& Engine::options() const { return core_->options; }
+
+bool Engine::drafts() const { return core_->context.step_drafts() > 0; }
 
 int Engine::max_running() const { return core_->scheduler.max_running(); }
 

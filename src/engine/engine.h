@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 
+#include "engine/draft.h"
 #include "engine/embedder.h"
 #include "engine/memory_plan.h"
 #include "engine/reply_grammar.h"
@@ -22,6 +23,7 @@ struct EngineOptions {
   std::filesystem::path disk_folder;  // empty: the usual one
   bool embeds = false;
   std::optional<Pooling> pooling;
+  DraftOptions drafts;
 };
 
 class PromptTooLong : public Error {
@@ -43,8 +45,12 @@ struct EngineStats {
   uint64_t computed_tokens = 0, reused_tokens = 0, generated_tokens = 0;
   double prompt_seconds = 0, generation_seconds = 0;
   uint64_t steps = 0, sequences_in_steps = 0, longest_sequence = 0, pauses = 0;
-  std::array<uint64_t, std::size(Miss::kNames)> misses{};  // requests, by Miss::Kind
+  uint64_t drafted_tokens = 0, accepted_drafts = 0, verified_drafts = 0;  // the last counts runs of them
+  std::array<uint64_t, std::size(Miss::kNames)> misses{};                 // requests, by Miss::Kind
   uint64_t cache_bytes = 0, disk_bytes = 0, disk_written_bytes = 0, disk_read_tokens = 0;
+
+  // One that has ended, with `length` tokens in all.
+  void add_reply(const ReplyCounts& counts, size_t length);
 };
 
 // What an operation other than a reply comes to. Set `cancelled` if it is no longer wanted.
@@ -74,6 +80,9 @@ class Engine {
   // A prompt that is empty, too long for the context or too large for the memory is refused before any work.
   std::shared_ptr<Ticket> submit(ReplyRequest request);
 
+  // Under which the cache keeps an owner's texts that were read with these ReplyOptions::adapter_scales.
+  uint64_t cache_owner(uint64_t owner, std::span<const float> adapter_scales) const;
+
   // Gives `vectors`. Needs `embeds`.
   void embed(std::vector<EmbeddingInput> inputs, std::shared_ptr<Outcome> outcome);
   bool embeds() const;
@@ -95,6 +104,8 @@ class Engine {
   const MemoryPlan& memory_plan() const;
   int context_length() const;
   int max_running() const;
+  bool drafts() const;
+  const EngineOptions& options() const;
 
   struct Core;
 

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "engine/drafter.h"
 #include "engine/engine.h"
 #include "engine/scheduler.h"
 #include "memory/saved_state.h"
@@ -28,7 +29,7 @@ struct Engine::Core {
   void count(const std::function<void(EngineStats&)>& change);
   void serve();
   bool take_news(std::chrono::milliseconds patience);
-  void run_step(std::span<const Feed> feeds, const RowCallback& on_logits);
+  Scheduler::Stepper stepper();
 
   const Model& model;
   const Tokenizer& tokenizer;
@@ -41,6 +42,7 @@ struct Engine::Core {
 
   // Only the engine's thread changes these.
   Context context;
+  const DraftCosts draft_costs;
   std::optional<Embedder> embedder;
   // The last input of an encoder, which is reused whole or not at all.
   struct Encoded {
@@ -48,6 +50,7 @@ struct Engine::Core {
     std::vector<Token> tokens;
     std::shared_ptr<const Source> source;
   } encoded;
+  int denoising = 0;  // replies of a diffusion model that are under way
   PromptCache cache;
   Scheduler scheduler;
   bool stopping = false;
@@ -55,5 +58,7 @@ struct Engine::Core {
 };
 
 std::shared_ptr<Job> make_reply_job(Engine::Core& core, ReplyRequest request, std::shared_ptr<Ticket> ticket);
+// For a diffusion model. Throws if the request does not fit, or asks for what such a model cannot do.
+std::shared_ptr<Errand> make_denoising_errand(Engine::Core& core, ReplyRequest request, std::shared_ptr<Ticket> ticket);
 
 }  // namespace khipu

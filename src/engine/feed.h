@@ -22,6 +22,8 @@ struct Feed {
   // Empty, or a row of the plan's input width for each token, which must then be kNoToken.
   std::span<const float> embeddings;
   size_t second_segment = std::numeric_limits<size_t>::max();  // where the second text of a pair starts
+  int drafts = 0;                         // the last so many tokens are guesses: see DecodeOptions::kept_drafts
+  std::span<const float> adapter_scales;  // one for each of the model's adapters; empty for the model's own
 
   bool wants(size_t token) const;
 };
@@ -35,6 +37,8 @@ struct LogitsRow {
 };
 
 using RowCallback = std::function<void(const LogitsRow&)>;
+// How many of a feed's drafts, from the first on, become part of its sequence.
+using KeptDrafts = std::function<int(size_t feed)>;
 using CancelCheck = std::function<bool()>;
 
 }  // namespace khipu

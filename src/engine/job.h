@@ -1,6 +1,7 @@
 // The work that a scheduler shares out. It calls a job on its own thread only.
 #pragma once
 
+#include "engine/draft.h"
 #include "memory/cache/prefix_tree.h"
 
 namespace khipu {
@@ -18,6 +19,7 @@ class Job {
   bool reuses = true;           // otherwise its prompt is read whole
   bool wants_reply = true;      // otherwise it ends with its prompt
   size_t source_bytes = 0;      // of an encoder's rows. With them it takes nothing from the cache and leaves nothing
+  std::vector<float> adapter_scales;  // as in a Feed. `owner` must tell them apart
 
   virtual bool cancelled() const = 0;
   // Whether its reader has fallen behind. It is then paused.
@@ -34,6 +36,14 @@ class Job {
   virtual void advanced(int /*length*/, int /*count*/) {}
   // Appends a token, or returns false to finish.
   virtual bool choose(std::span<const float> logits) = 0;
+  // What it would have read after its last token, which it has just chosen. `load` counts the step's other tokens.
+  virtual Draft propose(int /*most*/, int /*load*/) { return {}; }
+  // The token that it would choose by a drafter's logits, after these drafts.
+  virtual std::optional<Token> guess(std::span<const float> /*logits*/, std::span<const Token> /*drafts*/) {
+    return {};
+  }
+  // It has chosen the first `accepted` of so many drafts.
+  virtual void verified(int /*drafts*/, int /*accepted*/) {}
   // `sequence` is null unless it was running.
   virtual void ended(Ending ending, const Sequence* sequence) = 0;
 };

@@ -26,11 +26,13 @@ MemoryPlan plan_memory(const Model& model, const ContextOptions& options, const 
     size = Context::measure(model.network(), plan.context);
   }
   plan.scratch = size.scratch;
+  size_t weight_bytes = model.weight_bytes();
+  for (const GgufFile& file : model.attached_files()) weight_bytes += file.file_bytes();
 
   if (wishes.limit == 0) {
     // Half of what the model leaves, and more only for one full context. Mapped weights want their place in memory too.
     plan.context.repack &= size.repacked <= available / 4 * 3;
-    const size_t room = less(available, std::min<size_t>(model.weight_bytes(), available / 4 * 3) + plan.scratch);
+    const size_t room = less(available, std::min(weight_bytes, available / 4 * 3) + plan.scratch);
     const size_t share = std::max(room / 2, std::min(size.rows + size.rows / 4, room / 10 * 9));
     plan.limit = plan.in_use + (plan.context.repack ? size.repacked : 0) + plan.scratch + share;
     plan.buffers = wishes.buffers ? buffer_share(share) : 0;
@@ -40,7 +42,7 @@ MemoryPlan plan_memory(const Model& model, const ContextOptions& options, const 
     plan.context.repack &= size.repacked + std::min(2 * size.rows, room / 2) <= room;
   }
   plan.weights = plan.context.repack ? size.repacked : 0;
-  plan.mapped_weights = less(model.weight_bytes(), plan.weights);
+  plan.mapped_weights = less(weight_bytes, plan.weights);
 
   const size_t fixed = plan.in_use + plan.weights + plan.scratch + plan.buffers;
   const size_t least = fixed + sequence_bytes(model.network().memory, {}, 3 * kPageRows) + 64 * kKiB;

@@ -9,6 +9,7 @@
 
 #include "chat/prompt.h"
 #include "chat/reply_parser.h"
+#include "engine/canvas.h"
 #include "engine/miss.h"
 #include "engine/token_odds.h"
 
@@ -31,6 +32,9 @@ struct ReplyOptions {
   // time is up. 0 for neither.
   int least_indentation = 0;
   double max_seconds = 0;
+
+  std::vector<float> adapter_scales;  // one for each of the model's adapters; empty for those that it was opened with
+  DenoisingOptions denoising;         // for a diffusion model
 };
 
 struct ReplyRequest {
@@ -51,6 +55,8 @@ struct ReplyCounts {
   int reasoning_tokens = 0;       // among those
   double prompt_seconds = 0;      // up to the first token, which the prompt's last step gives
   double generation_seconds = 0;  // for the other tokens
+  int drafted_tokens = 0;
+  int accepted_drafts = 0;  // among the generated tokens
   Miss miss;
 };
 
@@ -63,6 +69,7 @@ struct ReplyEvent {
   ReplyCounts counts;
   std::vector<ReplyPart> parts;  // the text that can be shown now: valid UTF-8, never empty
 
+  std::string canvas;  // with DenoisingOptions::shows_canvas: the reply so far, with its masks
   Token token = 0;
   std::optional<TokenOdds> odds;
 

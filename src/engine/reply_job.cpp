@@ -1,6 +1,8 @@
 // A request as the scheduler sees it: it counts, keeps time, and tells the ticket.
 #include "engine/engine_core.h"
 #include "engine/reply_writer.h"
+#include "engine/sampler.h"
+#include "tokenizer/tokenizer.h"
 
 namespace khipu {
 namespace {
@@ -15,10 +17,12 @@ class ReplyJob final : public Job {
       : core_(core),
         request_(std::move(request)),
         ticket_(std::move(ticket)),
-        writer_(request_, core.tokenizer, core.grammars, core.model.decoder_start_token().has_value()) {
+        writer_(request_, core.tokenizer, core.grammars, core.model.decoder_start_token().has_value()),
+        drafter_(core.options.drafts, core.draft_costs) {
     const Prompt& prompt = request_.prompt;
     counts_.prompt_tokens = static_cast<int>(prompt.tokens.size());
     owner = request_.owner;
+    adapter_scales = request_.options.adapter_scales;
     reuses = request_.options.reuse;
     wants_reply = request_.sampler && request_.options.max_tokens != 0;
     if (const std::optional<Token> start = core.model.decoder_start_token()) {
@@ -69,7 +73,10 @@ class ReplyJob final : public Job {
       sequence = Sequence(sequence.memory(), source_);
       return;
     }
-    const Feed feed{&sequence, request_.prompt.tokens, Feed::Logits::kNone};
+    const Feed feed{.sequence = &sequence,
+                    .tokens = request_.prompt.tokens,
+                    .logits = Feed::Logits::kNone,
+                    .adapter_scales = adapter_scales};
     core_.context.encode({&feed, 1}, {});
     // Nothing can evict it, so it is kept only if it is small.
     if (source_bytes <= core_.cache.limit() / 4) core_.encoded = {owner, request_.prompt.tokens, sequence.source()};
@@ -98,6 +105,34 @@ class ReplyJob final : public Job {
     return false;
   }
 
+  // The last token that the reply can have needs no row.
+  Draft propose(int most, int load) override {
+    most = std::min(most, core_.context.options().context_length - static_cast<int>(tokens.size()) - 1);
+    if (const int limit = request_.options.max_tokens; limit > 0)
+      most = std::min(most, limit - counts_.generated_tokens - 1);
+    return drafter_.propose(tokens, most, load);
+  }
+
+  // A copy of the sampler draws the random numbers that the sampler will, so like logits give the same token.
+  std::optional<Token> guess(std::span<const float> logits, std::span<const Token> drafts) override {
+    if (drafts.empty()) guesser_ = std::make_unique<Sampler>(*request_.sampler);
+    tokens.insert(tokens.end(), drafts.begin(), drafts.end());
+    const std::optional<Token> token = guesser_->sample(logits, tokens);
+    tokens.resize(tokens.size() - drafts.size());
+    return token && core_.tokenizer.ends_generation(*token) ? std::nullopt : token;
+  }
+
+  void verified(int drafts, int accepted) override {
+    drafter_.learn(drafts, accepted);
+    counts_.drafted_tokens += drafts;
+    counts_.accepted_drafts += accepted;
+    core_.count([=](EngineStats& totals) {
+      totals.drafted_tokens += drafts;
+      totals.accepted_drafts += accepted;
+      ++totals.verified_drafts;
+    });
+  }
+
   void ended(Ending ending, const Sequence* /*sequence*/) override {
     ReplyEvent event{ReplyEvent::Kind::kEnd, counts_};
     writer_.finish(event);
@@ -108,10 +143,7 @@ class ReplyJob final : public Job {
     if (event.end == ReplyEnd::kFailed) event.cause = failure_;
     core_.count([&](EngineStats& totals) {
       --(running_ ? totals.running : totals.waiting);
-      totals.generated_tokens += counts_.generated_tokens;
-      totals.prompt_seconds += counts_.prompt_seconds;
-      totals.generation_seconds += counts_.generation_seconds;
-      totals.longest_sequence = std::max<uint64_t>(totals.longest_sequence, tokens.size());
+      totals.add_reply(counts_, tokens.size());
     });
     ticket_->push(std::move(event));
   }
@@ -138,6 +170,8 @@ class ReplyJob final : public Job {
   const ReplyRequest request_;
   std::shared_ptr<Ticket> ticket_;
   ReplyWriter writer_;
+  Drafter drafter_;
+  std::unique_ptr<Sampler> guesser_;
   std::shared_ptr<const Source> source_;  // found ready at admission
   ReplyCounts counts_;
   Clock::time_point start_;

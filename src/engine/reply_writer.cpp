@@ -7,6 +7,12 @@
 
 namespace khipu {
 
+std::optional<TokenOdds> odds_for(const ReplyOptions& options, std::span<const float> logits, Token token) {
+  if (options.odds < 0) return std::nullopt;
+  return options.odds_after_sampling ? sampled_odds(Sampler::last_candidates(), token, options.odds)
+                                     : model_odds(logits, token, options.odds);
+}
+
 ReplyWriter::ReplyWriter(const ReplyRequest& request, const Tokenizer& tokenizer, const ReplyGrammars& grammars,
                          bool starts_text)
     : request_(request),
@@ -100,12 +106,13 @@ std::optional<ReplyEnd> ReplyWriter::write(std::span<const float> logits, std::s
   const ReplyOptions& options = request_.options;
   logits = logits.first(std::min<size_t>(logits.size(), tokenizer_.size()));
   const Token token = event.token = choose(logits, history);
-  if (options.odds >= 0) {
-    event.odds = options.odds_after_sampling ? sampled_odds(Sampler::last_candidates(), token, options.odds)
-                                             : model_odds(logits, token, options.odds);
-  }
-  if (tokenizer_.ends_generation(token)) return ReplyEnd::kEndToken;
-  std::string text = characters_.push(text_of(token));
+  event.odds = odds_for(options, logits, token);
+  return add(seconds, event);
+}
+
+std::optional<ReplyEnd> ReplyWriter::add(double seconds, ReplyEvent& event) {
+  if (tokenizer_.ends_generation(event.token)) return ReplyEnd::kEndToken;
+  std::string text = characters_.push(text_of(event.token));
   const bool cut = cut_at_line(text, seconds);
   show(parser_.push(text), event);
   if (answer_.stopped_by()) return ReplyEnd::kStopString;

@@ -11,6 +11,9 @@ namespace khipu {
 
 class Tokenizer;
 
+// Those that the options ask for, of the token that this thread has just sampled.
+std::optional<TokenOdds> odds_for(const ReplyOptions& options, std::span<const float> logits, Token token);
+
 // What it is given must outlive it.
 class ReplyWriter {
  public:
@@ -21,6 +24,8 @@ class ReplyWriter {
   // token. Throws if no token can be chosen.
   std::optional<ReplyEnd> write(std::span<const float> logits, std::span<const Token> history, double seconds,
                                 ReplyEvent& event);
+  // The same for the event's token, which was chosen elsewhere. It leaves the odds.
+  std::optional<ReplyEnd> add(double seconds, ReplyEvent& event);
   // Sets the parts that were held back, and the stop string.
   void finish(ReplyEvent& event);
 

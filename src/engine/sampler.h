@@ -22,6 +22,7 @@ class Sampler {
 
   // `history` is the prompt and the reply so far. Nothing if every token is banned or NaN.
   std::optional<Token> sample(std::span<const float> logits, std::span<const Token> history);
+  const SamplingOptions& options() const { return options_; }
   // Those that this thread's last token was drawn from.
   static const std::vector<Candidate>& last_candidates() { return candidates_.list(); }
 

@@ -16,13 +16,18 @@ struct SchedulerOptions {
   int max_running = 32;
   int prompt_tokens_beside_streams = 128;  // bounds the pause between a stream's tokens
   int grid = 1024;                         // the most tokens between two resume points
+  int step_drafts = 0;
+  int step_outputs = INT32_MAX;
 };
 
 // For one thread. The cache must outlive it.
 class Scheduler {
  public:
-  // Runs one step: it appends the feeds, whose rows are reserved, and reports the wanted logits.
-  using Stepper = std::function<void(std::span<const Feed>, const RowCallback&)>;
+  // The feeds' rows are reserved. See Context::decode and Context::draft.
+  struct Stepper {
+    std::function<void(std::span<const Feed>, const RowCallback&, const KeptDrafts&)> read;
+    std::function<void(std::span<const Feed>, const RowCallback&)> draft;  // only if a job asks for it
+  };
 
   Scheduler(PromptCache& cache, Stepper stepper, const SchedulerOptions& options);
   ~Scheduler() { end_all(Job::Ending::kCancelled); }
@@ -59,6 +64,9 @@ class Scheduler {
     std::set<int> stops;     // lengths at which a step must end, to leave a resume point
     int awaited_length = 0;  // by followers
     int count = 0;           // its tokens in this step
+    // The last token and then its drafts, if it has any in this step, and how many those are to be.
+    std::vector<Token> drafted;
+    int drafts = 0;
 
     int length() const { return tenant->sequence.length(); }
     int known() const { return static_cast<int>(job->tokens.size()); }
@@ -75,10 +83,13 @@ class Scheduler {
   bool run_errand();
 
   void share_budget();
+  void share_drafts();
+  void run_drafter(std::span<const uint64_t> ages);
   int room_before_stop(const Entry& entry) const;
   Room reserve(Entry& entry);
   bool with_room(uint64_t age, const std::function<Room()>& attempt);
   bool run_step();
+  std::vector<uint64_t> reserve_step();
   void record(Entry& entry);
   void set_grid(Entry& entry) const;
 

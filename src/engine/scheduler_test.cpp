@@ -50,11 +50,16 @@ TEST_P(EveryKind, RequestsWithCancelsUnderATightLimitAllEndRightly) {
   constexpr int kLongestWait = 2000;  // steps; a request takes about 10, and there are 16 at a time
   const MemoryLayout wide = widened(layout, 16);
   Simulation world(wide, {.bytes = 3 * sequence_bytes(wide, {}, 330)},
-                   {.step_tokens = 96, .max_running = 8, .prompt_tokens_beside_streams = 64, .grid = 128});
+                   {.step_tokens = 96,
+                    .max_running = 8,
+                    .prompt_tokens_beside_streams = 64,
+                    .grid = 128,
+                    .step_drafts = 8,
+                    .step_outputs = 14});
   std::mt19937 random(5);
   std::vector<std::vector<Token>> texts(12, text(0, 1));
   std::vector<std::pair<std::shared_ptr<PlainJob>, int>> open;
-  int added = 0, pauses = 0, reused = 0, cancels = 0;
+  int added = 0, pauses = 0, reused = 0, cancels = 0, accepted = 0;
   for (int step = 0; added < kRequests || !open.empty(); ++step) {
     for (; open.size() < 16 && added < kRequests; ++added) {
       std::vector<Token> prompt = texts[random() % texts.size()];
@@ -77,13 +82,14 @@ TEST_P(EveryKind, RequestsWithCancelsUnderATightLimitAllEndRightly) {
       EXPECT_EQ(job.ending, job.is_cancelled ? Ending::kCancelled : Ending::kFinished);
       texts[random() % texts.size()] = job.tokens;
       pauses += job.pauses;
+      accepted += job.accepted;
       reused += job.match && job.match->resumable > 0 ? 1 : 0;
       cancels += job.is_cancelled ? 1 : 0;
       return true;
     });
     ASSERT_FALSE(HasFailure()) << "step " << step;
   }
-  for (const int count : {pauses, reused, cancels}) EXPECT_GT(count, 200);
+  for (const int count : {pauses, reused, cancels, accepted}) EXPECT_GT(count, 200);
 }
 
 TEST_P(EveryKind, AnOpeningThatRequestsShareIsReadOnce) {

@@ -20,18 +20,27 @@ inline Token plain_choice(const MemoryLayout& layout, std::span<const Token> tok
   return hash;
 }
 
-inline void plain_step(std::span<const Feed> feeds, const RowCallback& on_logits) {
+inline void report_plainly(const Sequence& sequence, size_t feed, size_t token, const RowCallback& on_logits) {
+  Token hash = sequence.state() ? state_of(sequence) % 65521 : 0;
+  for (int table = kFirstSequenceTable; table < sequence.memory().tables(); ++table) {
+    const int first = sequence.memory().layout().tables[table].retention.first_position(sequence.length() - 1);
+    for (int row = first; row < sequence.length(); ++row) hash = mixed(hash, row_of(sequence, table, row).token);
+  }
+  const auto logit = static_cast<float>(hash);
+  on_logits({.feed = feed, .token = token, .values = {&logit, 1}});
+}
+
+// It reads a draft only once that is kept.
+inline void plain_step(std::span<const Feed> feeds, const RowCallback& on_logits, const KeptDrafts& kept) {
   for (size_t index = 0; index < feeds.size(); ++index) {
-    Sequence& sequence = *feeds[index].sequence;
-    append(sequence, feeds[index].tokens);
-    if (feeds[index].logits == Feed::Logits::kNone) continue;
-    Token hash = sequence.state() ? state_of(sequence) % 65521 : 0;
-    for (int table = kFirstSequenceTable; table < sequence.memory().tables(); ++table) {
-      const int first = sequence.memory().layout().tables[table].retention.first_position(sequence.length() - 1);
-      for (int row = first; row < sequence.length(); ++row) hash = mixed(hash, row_of(sequence, table, row).token);
+    const Feed& feed = feeds[index];
+    size_t read = feed.tokens.size() - feed.drafts;
+    append(*feed.sequence, feed.tokens.first(read));
+    if (feed.logits != Feed::Logits::kNone) report_plainly(*feed.sequence, index, read - 1, on_logits);
+    for (int draft = 0; draft < kept(index); ++draft, ++read) {
+      append(*feed.sequence, feed.tokens.subspan(read, 1));
+      report_plainly(*feed.sequence, index, read, on_logits);
     }
-    const auto logit = static_cast<float>(hash);
-    on_logits({.feed = index, .values = {&logit, 1}});
   }
 }
 
@@ -55,10 +64,19 @@ class PlainJob final : public Job {
     tokens.push_back(static_cast<Token>(logits[0]) % 100);
     return --left_ > 0;
   }
+  // Right, but for the last.
+  Draft propose(int most, int /*load*/) override {
+    std::vector<Token> text = tokens;
+    for (int count = std::min(most, tokens.back() % 8); count > 0; --count) {
+      text.push_back((plain_choice(layout_, text) + (count == 1 ? 1 : 0)) % 100);
+    }
+    return {{text.begin() + std::ssize(tokens), text.end()}};
+  }
+  void verified(int /*drafts*/, int count) override { accepted += count; }
   void ended(Ending how, const Sequence* /*sequence*/) override { ending = how; }
 
   bool is_cancelled = false, is_stalled = false, wrong = false;
-  int computed = 0, pauses = 0;
+  int computed = 0, pauses = 0, accepted = 0;
   std::optional<Match> match;
   std::optional<Ending> ending;
 
@@ -71,7 +89,7 @@ struct Simulation {
   Simulation(const MemoryLayout& layout, CacheOptions cache_options, const SchedulerOptions& options = {})
       : memory(layout, std::make_unique<PlainCodec>()),
         cache(memory, std::move(cache_options)),
-        scheduler(cache, plain_step, options) {}
+        scheduler(cache, {plain_step}, options) {}
 
   std::shared_ptr<PlainJob> add(std::vector<Token> prompt, int reply_tokens, std::vector<int> boundaries = {}) {
     auto job = std::make_shared<PlainJob>(memory.layout(), std::move(prompt), reply_tokens);

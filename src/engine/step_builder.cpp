@@ -67,6 +67,10 @@ void check_feed(const Feed& feed, const Plan& plan, int held, int next_position,
   if (length > static_cast<size_t>(context_length)) {
     fail("{} tokens exceed the context length of {}", length, context_length);
   }
+  const size_t adapters = plan.adapters ? plan.adapters->scales.size() : 0;
+  if (!feed.adapter_scales.empty() && feed.adapter_scales.size() != adapters) {
+    fail("{} adapters cannot have {} scales", adapters, feed.adapter_scales.size());
+  }
   check_contents(feed, plan);
   check_positions(feed, plan, next_position);
   for (int least = 0; const int index : feed.chosen) {
@@ -114,6 +118,7 @@ size_t StepBuilder::room_for(const Feed& feed, size_t first) const {
 void StepBuilder::add(const Feed& feed, Chunk chunk, StepSequence sequence) {
   sequence.first_token = static_cast<int>(step_.tokens.size());
   sequence.tokens = static_cast<int>(chunk.count);
+  sequence.adapter_scales = feed.adapter_scales.empty() ? nullptr : feed.adapter_scales.data();
   int row = sequence.rows - sequence.tokens;
   for (size_t token = chunk.first; token < chunk.first + chunk.count; ++token, ++row) {
     if (feed.wants(token)) step_.outputs.push_back(static_cast<int>(step_.tokens.size()));

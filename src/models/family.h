@@ -10,6 +10,7 @@
 namespace khipu {
 
 class Conversion;
+class Metadata;
 class Scope;
 
 struct CheckpointKind {
@@ -20,7 +21,12 @@ struct CheckpointKind {
 };
 
 struct Family {
-  enum class Output { kLogits, kHiddenStates };  // of a decoder, or of an encoder that stands alone
+  enum class Output {
+    kLogits,        // of a decoder
+    kHiddenStates,  // of an encoder that stands alone
+    kDenoising,     // the same of a diffusion model, whose output head is added to them
+    kDrafts         // none: it only goes on top of another model, which describes it
+  };
 
   std::string_view architecture;  // general.architecture
   // Returns the output. A decoder's encoder is described first, and ended with Scope::finish_encoder.
@@ -31,5 +37,7 @@ struct Family {
 };
 
 const std::vector<Family>& families();
+// The one that general.architecture names. Throws if there is none.
+const Family& family_of(const Metadata& metadata);
 
 }  // namespace khipu

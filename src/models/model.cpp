@@ -6,22 +6,15 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "formats/printable.h"
+#include "models/adapters.h"
+#include "models/blocks/decoder.h"
 #include "models/blocks/head.h"
+#include "models/drafting.h"
 #include "models/family.h"
 #include "models/scope.h"
 
 namespace khipu {
 namespace {
-
-const Family& family_of(const Settings& keys) {
-  const std::string architecture = keys.text("general.architecture");
-  std::string known;
-  for (const Family& family : families()) {
-    if (family.architecture == architecture) return family;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.architecture);
-  }
-  keys.fail_unsupported("general.architecture", "Choose a model of one of these: " + known);
-}
 
 // Otherwise a token could be sampled that has no text, or typed that has no embedding.
 void check_vocabulary(const Metadata& metadata, int rows) {
@@ -38,6 +31,30 @@ void warn_of_unused(const Loading& loading) {
   if (first == tensors.end()) return;
   log_warning("{}: {} of its tensors are not used, such as {}", loading.file.source(),
               tensors.size() - loading.used.size(), printable(first->name));
+}
+
+// A diffusion model reads its whole text in every step, so its scratch is as large as its context.
+int usual_context(const Loading& loading, const Family& family) {
+  constexpr int kDenoisingContext = 2048;
+  return std::min(loading.trained_context_length,
+                  family.output == Family::Output::kDenoising ? kDenoisingContext : kMaxContext);
+}
+
+Denoising describe_denoising(const Loading& loading, const Scope& model, int width) {
+  constexpr std::string_view kMask = "tokenizer.ggml.mask_token_id";
+  const Value logits = output_head(model, model.add(Given{width}));
+  const Settings keys(loading.file.metadata(), "");
+  if (!keys.has(kMask)) keys.fail_damaged(kMask, "the token that hides the others");
+  return {loading.plan.finish(logits), keys.count_or_zero(kMask, logits.width - 1),
+          keys.flag_or("diffusion.shift_logits", true)};
+}
+
+void adapt(Network& network, const std::shared_ptr<const Adapters>& adapters) {
+  for (std::optional<Plan>* plan : {&network.encoder, &network.decoder, &network.head}) {
+    if (*plan) (*plan)->adapters = adapters;
+  }
+  if (network.draft) network.draft->plan.adapters = adapters;
+  if (network.denoising) network.denoising->head.adapters = adapters;
 }
 
 std::string count_text(uint64_t count) {
@@ -70,30 +87,38 @@ Model::Model(GgufFile file, const ModelOptions& options) : file_(std::move(file)
     fail("the context length must be from 0 to {}, not {}", kMaxContext, options.context_length);
   }
   apply_overrides(options.overrides, file_.metadata());
-  const Family& family = family_of(Settings(metadata(), ""));
-
-  Loading loading{.file = file_, .options = options};
+  const Family& family = family_of(metadata());
+  if (family.output == Family::Output::kDrafts) {
+    fail("{} only drafts tokens for another model: give that with -m, and this with -md", file_.source());
+  }
+  PlanBuilder plan;
+  Loading loading{.file = file_, .options = options, .plan = plan};
   const Scope model(loading, std::string(family.architecture));
   loading.trained_context_length = model.count("context_length", kMaxContext);
-  loading.context_length = options.context_length > 0 ? options.context_length : loading.trained_context_length;
+  loading.context_length = options.context_length > 0 ? options.context_length : usual_context(loading, family);
+  for (const AdapterFile& adapter : options.adapters) attached_.emplace_back(adapter.path);
+  Drafting drafting(loading, options.draft_file.empty() ? nullptr : &attached_.emplace_back(options.draft_file));
+
   const Value output = family.describe(model);
   if (family.output == Family::Output::kLogits) {
-    network_.decoder = loading.plan.finish(output, loading.hidden.value_or(output));
+    drafting.finish(output, network_);
   } else {
     model.finish_encoder(output);
   }
   network_.encoder = std::move(loading.encoder);
+  if (family.output == Family::Output::kDenoising)
+    network_.denoising = describe_denoising(loading, model, output.width);
   check_vocabulary(metadata(), network_.decoder ? output.width : network_.encoder->known_tokens);
   if (network_.encoder && network_.decoder) {
     decoder_start_token_ = model.count_or_zero("decoder_start_token_id", output.width - 1);
   }
-
   const Head head = describe_head(model, network_.main().hidden_width(), family);
-  if (head.output) network_.head = loading.plan.finish(*head.output);
+  if (head.output) network_.head = plan.finish(*head.output);
   readout_ = head.readout;
+  drafting.warn_if_unused(network_);
   warn_of_unused(loading);
-
-  network_.memory = loading.plan.memory();
+  if (!options.adapters.empty()) adapt(network_, read_adapters(loading, attached_));
+  network_.memory = plan.memory();
   context_length_ = loading.context_length;
   trained_context_length_ = loading.trained_context_length;
   const bool stretched = options.rope.frequency_scale > 0 || options.rope.frequency_base > 0;

@@ -1,6 +1,7 @@
 // A GGUF file, opened and described as a network. Nothing above this floor asks which architecture it holds.
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -26,12 +27,23 @@ struct RopeOptions {
   float yarn_beta_slow = -1;         // --yarn-beta-slow
 };
 
+struct AdapterFile {
+  static constexpr float kMaxScale = 1000;  // either way
+
+  std::filesystem::path path;  // a GGUF file of a LoRA adapter
+  float scale = 1;             // for the sequences that name none
+};
+
 struct ModelOptions {
   int context_length = 0;                  // 0: the model's own. It also picks LongRoPE's short or long factors
   TensorType key_type = TensorType::kF16;  // one of kCacheTypes
   TensorType value_type = TensorType::kF16;
   RopeOptions rope;
   std::vector<std::string> overrides;  // --override-kv, as for apply_overrides
+  std::vector<AdapterFile> adapters;
+  // What drafts. The file is a smaller model with the same vocabulary, or layers that go on top of this one.
+  std::filesystem::path draft_file;
+  bool own_draft_layers = false;  // without a file: the model's own, if it has any
 };
 
 // Each text is KEY=TYPE:VALUE, or several with commas between them. TYPE is int, float, bool or str.
@@ -47,7 +59,9 @@ class Model {
   const GgufFile& file() const { return file_; }
   const Metadata& metadata() const { return file_.metadata(); }  // with the overrides
 
-  // Its matrices are views of the file: the model, or a copy of file(), must outlive every copy of it.
+  // The adapters' files in their order, and then the drafter's.
+  const std::deque<GgufFile>& attached_files() const { return attached_; }
+  // Its matrices are views of the files: the model, or copies of those, must outlive every copy of it.
   const Network& network() const { return network_; }
   const Readout& readout() const { return readout_; }
   // What a reply starts from, if the network has both an encoder and a decoder.
@@ -63,6 +77,7 @@ class Model {
 
  private:
   GgufFile file_;
+  std::deque<GgufFile> attached_;
   Network network_;
   Readout readout_;
   std::optional<Token> decoder_start_token_;

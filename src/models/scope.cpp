@@ -9,6 +9,8 @@
 namespace khipu {
 namespace {
 
+constexpr std::string_view kDraftLayers = "nextn_predict_layers";
+
 std::string weight_of(std::string_view module) { return std::string(module) + ".weight"; }
 
 Shape without_ones(Shape shape) {
@@ -30,25 +32,43 @@ Scope Scope::model() const {
   return whole;
 }
 
-std::vector<Scope> Scope::layers(std::string_view count_key) const {
+std::vector<Scope> Scope::all_layers(std::string_view count_key) const {
   const int blocks = count(count_key, kMaxLayers);
-  const int trunk = blocks - count_or_zero("nextn_predict_layers", blocks - 1);
   std::vector<Scope> layers;
   for (int index = 0; index < blocks; ++index) {
-    Scope layer = under(fmt::format("blk.{}.", index));
+    Scope& layer = layers.emplace_back(under(fmt::format("blk.{}.", index)));
     layer.layer_ = index;
     layer.layers_ = blocks;
-    layer.trunk_layers_ = trunk;
-    if (index < trunk) {
-      layers.push_back(std::move(layer));
-    } else {
-      layer.ignore("");
-    }
+    layer.trunk_layers_ = blocks - count_or_zero(kDraftLayers, blocks);
   }
   return layers;
 }
 
+std::vector<Scope> Scope::layers(std::string_view count_key) const {
+  std::vector<Scope> layers = all_layers(count_key);
+  for (int left = count_or_zero(kDraftLayers, static_cast<int>(layers.size()) - 1); left > 0; --left) {
+    layers.back().ignore("");
+    layers.pop_back();
+  }
+  return layers;
+}
+
+std::optional<Scope> Scope::draft_top() const {
+  Loading* top = loading_->draft_top;
+  if (top == nullptr) return std::nullopt;
+  return Scope(*top, top->file.metadata().get<std::string>("general.architecture"));
+}
+
+std::optional<Scope> Scope::draft_layer() const {
+  const std::optional<Scope> top = draft_top();
+  if (!top || top->whole("") != whole("") || top->count_or_zero(kDraftLayers) == 0) return std::nullopt;
+  Scope layer = top->all_layers()[top->layers().size()];
+  layer.first_row_ = 1;
+  return layer.has_module("nextn.eh_proj") ? std::optional(layer) : std::nullopt;
+}
+
 void Scope::cap_context_length(int positions) const {
+  if (is_draft_model()) return;
   if (options().context_length > positions) {
     log_warning("{} has learned {} positions, so the context is cut to that", source(), positions);
   }
@@ -64,7 +84,11 @@ const GgufTensor& Scope::take(std::string_view name, const Shape& shape) const {
 
 bool Scope::has_tensor(std::string_view name) const { return loading_->file.find_tensor(whole_name(name)) != nullptr; }
 
-Matrix Scope::tensor_matrix(std::string_view name, const Shape& shape) const { return take(name, shape).matrix(); }
+Matrix Scope::tensor_matrix(std::string_view name, const Shape& shape) const {
+  const GgufTensor& tensor = take(name, shape);
+  loading_->used_as_matrices.insert(&tensor);
+  return tensor.matrix();
+}
 
 std::vector<float> Scope::values(std::string_view name, const Shape& shape) const {
   const Shape& stored = loading_->file.tensor(whole_name(name)).shape;
@@ -134,6 +158,7 @@ int Scope::add_track(Track track, Rounding rounding) const {
     if (rounding == Rounding::kNone) return TensorType::kF32;
     return rounding == Rounding::kToFloats && traits(asked).quantised() ? TensorType::kF16 : asked;
   };
+  track.first_row = first_row_;
   track.key_type = allowed(options().key_type);
   track.value_type = allowed(options().value_type);
   return loading_->plan.add_track(track);

@@ -16,16 +16,28 @@
 
 namespace khipu {
 
-// What all the scopes of one model share.
+// What drafts, within the description of the model that it drafts for. Counts are PlanBuilder::described().
+struct DraftNodes {
+  size_t first = 0;
+  size_t first_own = 0;  // from here on they are of no concern to the decoder
+  Value logits;
+  bool keeps_position = false;
+};
+
+// What all the scopes of one file share.
 struct Loading {
   const GgufFile& file;
   const ModelOptions& options;
+  PlanBuilder& plan;
   int context_length = 0;
   int trained_context_length = 0;
-  PlanBuilder plan;
+  bool is_draft_model = false;   // then it takes any token at any position, as it cannot make a reply wrong
+  Loading* draft_top = nullptr;  // the file with the layers that are to draft, which may be this one
+  std::optional<DraftNodes> draft;
   std::optional<Value> hidden;
   std::optional<Plan> encoder;
   std::set<const GgufTensor*> used;
+  std::set<const GgufTensor*> used_as_matrices;
 };
 
 // The whole model, or one layer of it. Keys are named without the architecture ("block_count"), and a layer's tensors
@@ -41,6 +53,13 @@ class Scope : public Settings {
   Scope model() const;
   // The trunk's layers: those that only draft further tokens are left out.
   std::vector<Scope> layers(std::string_view count_key = "block_count") const;
+  // With those too.
+  std::vector<Scope> all_layers(std::string_view count_key = "block_count") const;
+  // The whole of the file whose layers are to draft, if any are.
+  std::optional<Scope> draft_top() const;
+  // The first of them that follows the trunk. Its tracks have no row for the first token, which nothing precedes.
+  std::optional<Scope> draft_layer() const;
+  bool is_draft_model() const { return loading_->is_draft_model; }
   int index() const { return layer_; }
   // Whether this layer's item of a boolean array is set.
   bool layer_flag(std::string_view key) const {
@@ -86,6 +105,9 @@ class Scope : public Settings {
   size_t add_state(size_t floats) const { return loading_->plan.add_state(floats); }
   // Names what the decoder gives as a token's embedding.
   void set_hidden(Value hidden) const { loading_->hidden = hidden; }
+  bool forgets() const { return loading_->plan.memory().forgets(); }  // of the layers so far
+  size_t described() const { return loading_->plan.described(); }
+  void set_draft(const DraftNodes& nodes) const { loading_->draft = nodes; }
   // Ends the encoder's plan. What is added next belongs to the decoder, which may read the tracks of Life::kSource.
   void finish_encoder(Value hidden) const { loading_->encoder = loading_->plan.finish(hidden); }
 
@@ -95,6 +117,7 @@ class Scope : public Settings {
 
   Loading* loading_;
   std::string tensor_prefix_;
+  int first_row_ = 0;
 };
 
 // Outputs [first, first + count) of a fused projection.

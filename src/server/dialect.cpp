@@ -21,7 +21,14 @@ JsonText describe_timings(const ReplyCounts& counts) {
   JsonText timings = JsonText::object({{"cache_n", counts.reused_tokens}});
   add_rates(timings, "prompt", counts.computed_tokens, counts.computed_tokens, counts.prompt_seconds);
   add_rates(timings, "predicted", counts.generated_tokens, counts.generated_tokens - 1, counts.generation_seconds);
+  if (counts.drafted_tokens > 0)
+    timings.add("draft_n", counts.drafted_tokens).add("draft_n_accepted", counts.accepted_drafts);
   return timings;
+}
+
+Order with_adapter_scales(Order order, const Call& call) {
+  if (order.reply.adapter_scales.empty()) order.reply.adapter_scales = call.service.adapter_scales.of(call.owner);
+  return order;
 }
 
 }  // namespace
@@ -41,7 +48,7 @@ void Events::add(const JsonText& data, std::string_view name) {
 
 Dialect::Dialect(const Call& call, Order order)
     : service_(call.service),
-      order_(std::move(order)),
+      order_(with_adapter_scales(std::move(order), call)),
       grammar_(service_.engine.grammar_for(order_.reply, order_.rule)) {}
 
 void Dialect::add_report(JsonText& object, const ReplyCounts& counts) const {

@@ -33,10 +33,23 @@ int read_odds(const Fields& body) {
   return -1;
 }
 
+void read_denoising(const Fields& body, DenoisingOptions& options) {
+  using Order = DenoisingOptions::Order;
+  const auto read = [&](std::string_view name, float& target, double highest) {
+    target = static_cast<float>(body.number(name, target, 0, highest));
+  };
+  options.steps = body.count("diffusion_steps", options.steps, 1, DenoisingOptions::kMaxSteps);
+  options.order = static_cast<Order>(
+      body.count("diffusion_algorithm", static_cast<int>(options.order), 0, static_cast<int>(Order::kConfidence)));
+  options.block_length = body.count("diffusion_block_length", options.block_length, 0);
+  read("diffusion_alg_temp", options.order_temperature, std::numeric_limits<float>::max());
+  read("diffusion_eps", options.epsilon, 1);
+  read("diffusion_cfg_scale", options.guidance, DenoisingOptions::kMaxGuidance);
+}
+
 }  // namespace
 
 Order read_order(const Fields& body, const Service& service) {
-  if (body.any("lora").truthy()) fail("`lora` names an adapter, and this server has none");
   if (body.any("image_data").truthy()) refuse_media("image_data");
   Order order{.copies = body.count("n_cmpl", body.count("n", 1, 1, service.slots.size()), 1, service.slots.size()),
               .reply = service.options.reply,
@@ -56,6 +69,8 @@ Order read_order(const Fields& body, const Service& service) {
   reply.odds_after_sampling = body.flag("post_sampling_probs");
   reply.least_indentation = body.count("n_indent", 0);
   reply.max_seconds = body.number("t_max_predict_ms", 0) / 1000;
+  if (body.any("lora").truthy()) reply.adapter_scales = service.adapter_scales.read(body);
+  read_denoising(body, reply.denoising);
   return order;
 }
 

@@ -81,7 +81,7 @@ std::unique_ptr<Answer> show_cache(const Call& call) {
                                          {"complete", outcome.picture.is_whole},
                                          {"cords", cords}}));
   });
-  call.service.engine.picture_cache(call.owner, answer->outcome());
+  call.service.engine.picture_cache(call.service.cache_owner(call.owner), answer->outcome());
   return answer;
 }
 

@@ -18,8 +18,10 @@ struct Entry {
   Route* work = nullptr;
   bool needs_key = true;
   bool works_on_get = false;
+  std::string_view list_name;  // the body is an array, which the route reads as this field
 
-  bool is_get() const { return status != nullptr || works_on_get; }
+  bool takes_get() const { return status != nullptr || works_on_get; }
+  bool takes_post() const { return work != nullptr && !works_on_get; }
   // It stands for all paths below it.
   bool is_folder() const { return path.size() > 1 && path.ends_with('/'); }
 };
@@ -36,7 +38,7 @@ constexpr Entry kRoutes[] = {
     {"/v1/models", models, nullptr, false},
     {"/props", properties},
     {"/metrics", metrics},
-    {"/lora-adapters", adapters},
+    {.path = "/lora-adapters", .status = list_adapters, .work = scale_adapters, .list_name = "lora"},
     {"/slots", list_slots},
     {"/slots/", nullptr, act_on_slot},
     {"/completion", nullptr, complete},
@@ -73,9 +75,10 @@ const Entry* find_route(std::string_view path) {
 std::unique_ptr<Answer> run(const Entry& entry, Service& service, uint64_t owner, const HttpRequest& request,
                             const Wake& wake) try {
   const JsonLimits limits{.values = service.engine.memory_plan().buffers / kValueBytes, .depth = kMaxNesting};
-  const bool needs_no_body = (entry.is_get() || entry.is_folder()) && request.body.empty();
-  const jinja::Value body =
+  const bool needs_no_body = (entry.works_on_get || entry.is_folder()) && request.body.empty();
+  jinja::Value body =
       from_json(needs_no_body ? "{}" : request.body, jinja::Origin::kCaller, "the request's body", limits);
+  if (!entry.list_name.empty()) body = jinja::Value(jinja::Dict{{jinja::Value::string(entry.list_name), body}});
   return entry.work({service, request, owner, Fields(body, ""), wake});
 } catch (const std::exception& failure) {
   return ready_answer(error_output(failure));
@@ -94,12 +97,13 @@ void Router::route(const HttpRequest& head, Admission& admission) const {
   const Entry* entry = head.path.starts_with(prefix_) ? find_route(head.path.substr(prefix_.size())) : nullptr;
   const uint64_t owner = entry != nullptr && !entry->needs_key ? 0 : authenticate(guard_, head);
   if (entry == nullptr) throw HttpError(404, fmt::format("there is no route {:.100}", head.path));
-  const char* method = entry->is_get() ? "GET" : "POST";
-  if (head.method != method && !(entry->is_get() && head.method == "HEAD")) {
+  const bool is_get = head.method == "GET" || head.method == "HEAD";
+  if (is_get ? !entry->takes_get() : head.method != "POST" || !entry->takes_post()) {
+    const char* method = !entry->takes_post() ? "GET" : entry->takes_get() ? "GET, POST" : "POST";
     admission.headers.emplace_back("Allow", method);
     throw HttpError(405, fmt::format("{} takes {}, not {:.20}", entry->path, method, head.method));
   }
-  if (entry->status != nullptr) {
+  if (is_get && entry->status != nullptr) {
     admission.output = entry->status(*service, head, owner);
     return;
   }

@@ -25,7 +25,11 @@ Route act_on_slot;
 
 // status_routes.cpp. These are quick, and are answered whatever the workers are doing.
 using StatusRoute = Output(Service& service, const HttpRequest& request, uint64_t owner);
-StatusRoute health, models, properties, list_slots, metrics, adapters;
+StatusRoute health, models, properties, list_slots, metrics;
+
+// adapter_routes.cpp
+StatusRoute list_adapters;
+Route scale_adapters;
 // page_routes.cpp
 StatusRoute page, page_file, lead_to_page;
 Route show_cache;

@@ -16,7 +16,8 @@ Service::Service(const Model& given_model, const Tokenizer& given_tokenizer, con
       infill(model.metadata(), tokenizer),
       pairs(model.metadata(), tokenizer),
       started(std::time(nullptr)),
-      slots(engine.max_running()) {
+      slots(engine.max_running()),
+      adapter_scales(engine.options().model.adapters) {
   if (options.aliases.empty()) options.aliases = {options.model_name};
   std::ranges::sort(options.aliases);
 }

@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "engine/sampling_options.h"
 #include "engine/text_pairs.h"
+#include "server/adapter_scales.h"
 #include "server/fields.h"
 #include "server/http/exchange.h"
 #include "server/slots.h"
@@ -43,6 +44,8 @@ struct Service {
   const std::string& name() const { return options.aliases.front(); }
   static const char* build();  // as llama-server's clients parse it
   size_t max_body_bytes() const;
+  // Under which the cache keeps what the owner reads with its present adapter scales.
+  uint64_t cache_owner(uint64_t owner) const { return engine.cache_owner(owner, adapter_scales.of(owner)); }
 
   const Model& model;
   const Tokenizer& tokenizer;
@@ -53,6 +56,7 @@ struct Service {
   const PairFormat pairs;
   const int64_t started;  // seconds since 1970
   Slots slots;
+  AdapterScales adapter_scales;
   std::atomic<int64_t> requests = 0;
 };
 

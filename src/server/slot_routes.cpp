@@ -71,7 +71,7 @@ std::unique_ptr<Answer> act_on_slot(const Call& call) {
       return json_output(JsonText::object({{"id_slot", slot}, {"n_erased", length}}));
     });
     if (length > 0) service.slots.set_text(slot, owner, {});
-    service.engine.forget(owner, std::move(text), answer->outcome());
+    service.engine.forget(service.cache_owner(owner), std::move(text), answer->outcome());
   } else {
     fail("`action` must be save, restore or erase, not \"{:.20}\"", action);
   }

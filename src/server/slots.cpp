@@ -39,12 +39,12 @@ bool Slots::all_busy() const {
   return std::ranges::count(slots_, 0, &Slot::requests) == 0;
 }
 
-JsonText Slots::describe(uint64_t owner, int context_length) const {
+JsonText Slots::describe(uint64_t owner, int context_length, bool drafts) const {
   const std::lock_guard lock(mutex_);
   JsonText all = JsonText::array();
   for (int id = 0; const Slot& slot : slots_) {
     JsonText one = JsonText::object(
-        {{"id", id++}, {"n_ctx", context_length}, {"speculative", false}, {"is_processing", slot.requests > 0}});
+        {{"id", id++}, {"n_ctx", context_length}, {"speculative", drafts}, {"is_processing", slot.requests > 0}});
     if (slot.task >= 0 && slot.owner == owner) {
       const JsonText next = JsonText::object({{"has_next_token", slot.requests > 0},
                                               {"has_new_line", false},

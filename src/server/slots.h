@@ -33,7 +33,7 @@ class Slots {
   void set_text(int slot, uint64_t owner, std::vector<Token> text);
 
   bool all_busy() const;
-  JsonText describe(uint64_t owner, int context_length) const;
+  JsonText describe(uint64_t owner, int context_length, bool drafts) const;
 
  private:
   mutable std::mutex mutex_;

@@ -24,8 +24,6 @@ Output health(Service& /*service*/, const HttpRequest& /*request*/, uint64_t /*o
   return {R"({"status":"ok"})"};
 }
 
-Output adapters(Service& /*service*/, const HttpRequest& /*request*/, uint64_t /*owner*/) { return {"[]"}; }
-
 Output models(Service& service, const HttpRequest& /*request*/, uint64_t /*owner*/) {
   const Model& model = service.model;
   const JsonText meta = JsonText::object({{"vocab_type", vocabulary_type(model.metadata())},
@@ -88,7 +86,7 @@ Output list_slots(Service& service, const HttpRequest& request, uint64_t owner) 
     throw HttpError(501, "This server does not support slots endpoint. Start it with `--slots`");
   if (!request.parameter("fail_on_no_slot").empty() && service.slots.all_busy())
     throw HttpError(503, "no slot available");
-  return json_output(service.slots.describe(owner, service.engine.context_length()));
+  return json_output(service.slots.describe(owner, service.engine.context_length(), service.engine.drafts()));
 }
 
 Output metrics(Service& service, const HttpRequest& /*request*/, uint64_t /*owner*/) {
@@ -110,6 +108,9 @@ Output metrics(Service& service, const HttpRequest& /*request*/, uint64_t /*owne
   counter("llamacpp:tokens_predicted_seconds_total", stats.generation_seconds, "Time that requests spent on replies.");
   counter("llamacpp:n_decode_total", stats.steps, "Steps run.");
   counter("llamacpp:n_tokens_max", stats.longest_sequence, "Tokens in the longest sequence.");
+  counter("llamacpp:spec_decode_num_draft_tokens_total", stats.drafted_tokens, "Tokens drafted.");
+  counter("llamacpp:spec_decode_num_accepted_tokens_total", stats.accepted_drafts, "Drafted tokens that were right.");
+  counter("llamacpp:spec_decode_num_drafts_total", stats.verified_drafts, "Runs of drafted tokens.");
   gauge("llamacpp:prompt_tokens_seconds", ratio(stats.computed_tokens, stats.prompt_seconds), "Mean speed of prompts.");
   gauge("llamacpp:predicted_tokens_seconds", ratio(stats.generated_tokens, stats.generation_seconds),
         "Mean speed of replies.");

@@ -178,7 +178,7 @@ def test_a_link_named_llama_server_takes_its_flags_and_variables(khipu, serve, t
     [
         (["--ssl-key-file", "key"], "TLS"),
         (["--mmproj", "file"], "only text"),
-        (["--lora", "file"], "adapters"),
+        (["--lora", "no-adapter"], "no-adapter"),
         (["--api-key", ""], "no key"),
         (["--memory", "1M"], "too small"),
         (["--memory", "6 cows"], "expected a size"),

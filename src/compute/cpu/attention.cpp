@@ -56,11 +56,12 @@ QueryRange Attention::rows_seen_by(const StepToken& token) const {
   const int first = job_.track->first_row;
   const int end = job_.track->life == Track::Life::kSequence ? token.row + 1 : sequence.rows;
   const Window window = job_.op->window;
-  if (window == Window{}) return {.first = first, .end = end, .position = token.position};
+  if (window == Window{} && !job_.op->earlier_only) return {.first = first, .end = end, .position = token.position};
   const int* rows = sequence.positions;
+  const int last = job_.op->earlier_only ? token.position - 1 : window.last_position(token.position);
   return {.first = static_cast<int>(std::lower_bound(rows + first, rows + end, window.first_position(token.position)) -
                                     rows),
-          .end = static_cast<int>(std::upper_bound(rows, rows + end, window.last_position(token.position)) - rows),
+          .end = static_cast<int>(std::upper_bound(rows, rows + end, last) - rows),
           .position = token.position};
 }
 

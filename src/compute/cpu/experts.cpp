@@ -4,28 +4,30 @@
 
 namespace khipu::cpu {
 
-ExpertWeights::ExpertWeights(const Experts& experts, WeightStore& store) : op(&experts) {
-  const auto inward_weights = [&](const Linear& linear) {
+ExpertWeights::ExpertWeights(const Experts& experts, const std::function<Factor(const Linear&)>& hold) : op(&experts) {
+  const auto inward_factor = [&](const Linear& linear) {
+    const Factor factor = hold(linear);
     input_roundings.include(linear.weight.type);
-    reads_floats |= !traits(linear.weight.type).quantised();
-    return &store.add(linear.weight, WeightStore::Use::kProduct);
+    reads_floats |= !traits(linear.weight.type).quantised() || !factor.adapted.empty();
+    return factor;
   };
   for (const Experts::Expert& expert : experts.experts) {
-    const Linear& first = experts.gated ? expert.gate : expert.up;
-    inward.push_back({.weights = inward_weights(first),
-                      .bias = first.bias,
-                      .up = experts.gated ? inward_weights(expert.up) : nullptr,
-                      .up_bias = expert.up.bias,
+    inward.push_back({.factor = inward_factor(experts.gated ? expert.gate : expert.up),
+                      .up = experts.gated ? std::optional(inward_factor(expert.up)) : std::nullopt,
                       .activation = experts.activation,
                       .limit = experts.limit});
-    outward.push_back(
-        {.weights = &store.add(expert.down.weight, WeightStore::Use::kProduct), .bias = expert.down.bias});
+    outward.push_back({.factor = hold(expert.down)});
     inner_roundings.include(expert.down.weight.type);
   }
 }
 
 ExpertMixer::ExpertMixer(Workers& workers, Multiplier& multiplier, Buffers buffers, size_t choices)
-    : workers_(workers), multiplier_(multiplier), buffers_(buffers), choices_(choices), rows_(choices) {}
+    : workers_(workers),
+      multiplier_(multiplier),
+      buffers_(buffers),
+      choices_(choices),
+      rows_(choices),
+      scales_(choices) {}
 
 void ExpertMixer::group_by_expert(size_t experts, int choices) {
   ends_.assign(experts, 0);
@@ -43,6 +45,7 @@ void ExpertMixer::hand_out(const Job& job, int token) {
   const int rows = ends_.back();
   for (int index = first; index < first + op.routing.used; ++index) {
     float* copy = buffers_.outer[rows_[index]];
+    if (job.adapter_scales != nullptr) scales_[rows_[index]] = job.adapter_scales[token];
     if (op.weighs_input) {
       workers_.kernels.rows.scale(input.data(), choices_[index].weight, copy, static_cast<int>(input.size()));
       multiplier_.round_row(weights.input_roundings, {copy, input.size()}, rows_[index], rows);
@@ -66,6 +69,7 @@ void ExpertMixer::multiply(std::span<const Product> by_expert, FloatRows input, 
     product.input = {input[first], input.stride};
     product.result = {result[first], result.stride};
     product.first_rounded = first;
+    product.adapter_scales = &scales_[first];
     product.tokens = ends_[expert] - first;
   }
   multiplier_.run(products_, ends_.back());

@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include <functional>
+
 #include "compute/cpu/products.h"
 #include "compute/cpu/routing.h"
 #include "compute/device.h"
@@ -11,12 +13,12 @@ namespace khipu::cpu {
 
 // An op's products, with the matrices as the store holds them.
 struct ExpertWeights {
-  ExpertWeights(const Experts& experts, WeightStore& store);
+  ExpertWeights(const Experts& experts, const std::function<Factor(const Linear&)>& hold);
 
   const Experts* op;
   std::vector<Product> inward, outward;  // for each expert: to its inner width, and back
   Roundings input_roundings, inner_roundings;
-  bool reads_floats = false;  // some inward matrix is not quantised
+  bool reads_floats = false;  // some inward matrix is not quantised, or is adapted
 };
 
 class ExpertMixer {
@@ -36,6 +38,7 @@ class ExpertMixer {
     FloatRows input;
     FloatRows router_logits;
     FloatRows result;
+    const float* const* adapter_scales;  // may be null
   };
   void run(const Job& job);
 
@@ -47,9 +50,10 @@ class ExpertMixer {
   Workers& workers_;
   Multiplier& multiplier_;
   Buffers buffers_;
-  std::vector<Choice> choices_;  // token after token
-  std::vector<int> rows_;        // of each choice in the buffers, which are in the order of the experts
-  std::vector<int> ends_;        // of each expert's rows
+  std::vector<Choice> choices_;       // token after token
+  std::vector<int> rows_;             // of each choice in the buffers, which are in the order of the experts
+  std::vector<const float*> scales_;  // the adapters', for each of those rows
+  std::vector<int> ends_;             // of each expert's rows
   std::vector<Product> products_;
 };
 

@@ -13,6 +13,7 @@ Program::Program(const Plan& plan, const DeviceOptions& options, Workers::Mode m
       weights_(options.weights ? options.weights : make_weight_store()),
       multiplier_(workers_),
       attention_(workers_, plan.tracks),
+      recurrences_(workers_, options.limits.drafts),
       all_tokens_(options.limits.tokens) {
   std::iota(all_tokens_.begin(), all_tokens_.end(), 0);
   place_sites();
@@ -21,6 +22,7 @@ Program::Program(const Plan& plan, const DeviceOptions& options, Workers::Mode m
     if (&site == &sites_[plan.hidden]) hidden_stages_ = stages_.size();
   }
   multiplier_.allocate();
+  recurrences_.allocate();
   place_temporaries();
 }
 
@@ -32,7 +34,7 @@ void Program::place_sites() {
   for (size_t index = 0; index < nodes.size(); ++index) {
     for (const Value& input : nodes[index].inputs) last_use[input.node] = index;
   }
-  last_use[plan_.hidden] = nodes.size();
+  last_use[plan_.hidden] = last_use[plan_.output] = nodes.size();
   std::map<std::pair<Rows, int>, std::vector<FloatRows>> unused;
   for (size_t index = 0; index < nodes.size(); ++index) {
     const Node& node = nodes[index];
@@ -79,6 +81,23 @@ void Program::add_row_work(const Site& site, RowWork work) { open_stage(site).ro
 
 void Program::add_job(const Site& site, std::function<void()> job) { open_stage(site).job = std::move(job); }
 
+void Program::add_recurrence(const Site& site, size_t state, size_t floats, Recurrences::Advance advance) {
+  add_job(site, [this, index = recurrences_.add(site, state, floats, std::move(advance))] {
+    recurrences_.run(index, *step_);
+  });
+}
+
+Factor Program::factor(const Matrix& matrix, std::span<const float> bias) {
+  Factor factor{.weights = &weights_->add(matrix, WeightStore::Use::kProduct), .bias = bias};
+  if (!plan_.adapters) return factor;
+  std::vector<Adapted>& adapted = adapted_.emplace_back();
+  for (const LowRank& change : plan_.adapters->changes_of(matrix, /*looked_up=*/false)) {
+    adapted.push_back({change, &weights_->add(change.down, WeightStore::Use::kProduct)});
+  }
+  factor.adapted = adapted;
+  return factor;
+}
+
 void Program::add_product(const Site& site, Product product) {
   const Value input = site.node->inputs[0];
   if (stages_.empty() || stages_.back().product_node != input.node || stages_.back().rows != site.node->rows) {
@@ -91,9 +110,11 @@ void Program::add_product(const Site& site, Product product) {
     });
   }
   Stage& stage = stages_.back();
-  stage.roundings.include(product.weights->matrix.type);
-  if (product.up != nullptr) stage.roundings.include(product.up->matrix.type);
+  stage.roundings.include(product.factor.matrix().type);
+  if (product.up) stage.roundings.include(product.up->matrix().type);
   multiplier_.expect(stage.roundings, most_rows(site), input.width);
+  stage.narrowed_width += product.narrowed_width();
+  multiplier_.expect_narrowed(most_rows(site) * stage.narrowed_width);
   product.input = site.inputs[0];
   product.result = site.result;
   stage.products.push_back(product);
@@ -103,9 +124,21 @@ std::span<const int> Program::tokens_of(Rows rows) const {
   return rows == Rows::kAll ? std::span(all_tokens_).first(step_->tokens.size()) : std::span(step_->outputs);
 }
 
+void Program::find_adapter_scales() {
+  for (const Rows rows : {Rows::kAll, Rows::kOutputs}) {
+    std::vector<const float*>& scales = scales_[static_cast<int>(rows)];
+    scales.clear();
+    for (const int token : tokens_of(rows)) {
+      const float* own = step_->sequences[step_->tokens[token].sequence].adapter_scales;
+      scales.push_back(own == nullptr ? plan_.adapters->scales.data() : own);
+    }
+  }
+}
+
 StepResult Program::run(const Step& step) {
   assert(step.tokens.size() <= all_tokens_.size());
   step_ = &step;
+  if (plan_.adapters) find_adapter_scales();
   for (size_t index = 0; index < stages_.size(); ++index) {
     Stage& stage = stages_[index];
     const int rows = static_cast<int>(tokens_of(stage.rows).size());
@@ -116,11 +149,14 @@ StepResult Program::run(const Step& step) {
         for (const RowWork& work : stage.row_work) work(row, thread);
       });
     }
-    for (Product& product : stage.products) product.tokens = rows;
+    for (Product& product : stage.products) {
+      product.tokens = rows;
+      product.adapter_scales = adapter_scales(stage.rows);
+    }
     if (!stage.products.empty()) multiplier_.run(stage.products, rows);
     if (stage.job) stage.job();
   }
-  return {sites_.back().result, sites_[plan_.hidden].result};
+  return {sites_[plan_.output].result, sites_[plan_.hidden].result};
 }
 
 std::shared_ptr<WeightStore> make_weight_store() { return std::make_shared<WeightStore>(); }

@@ -9,18 +9,10 @@
 #include "compute/cpu/attention.h"
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/products.h"
+#include "compute/cpu/recurrences.h"
+#include "compute/cpu/site.h"
 
 namespace khipu::cpu {
-
-// A node with its buffers. A buffer's rows have room for whole vectors, and the result is never one of the inputs.
-struct Site {
-  const Node* node = nullptr;
-  std::vector<FloatRows> inputs;
-  FloatRows result;
-  int width = 0;
-
-  int input_width(size_t index) const { return node->inputs[index].width; }
-};
 
 // A site stays where it is for as long as the program, so work may hold a reference to it.
 class Program final : public Device {
@@ -28,6 +20,7 @@ class Program final : public Device {
   Program(const Plan& plan, const DeviceOptions& options, Workers::Mode mode);
 
   StepResult run(const Step& step) override;
+  void keep_drafts(std::span<const int> counts) override { recurrences_.keep_drafts(*step_, counts); }
   void repack(double share) override { weights_->repack(share, workers_); }
   size_t scratch_bytes() const override { return workers_.scratch_bytes(); }
 
@@ -39,6 +32,10 @@ class Program final : public Device {
   void add_product(const Site& site, Product product);
   // Work that starts when all rows of the inputs are ready, and shares itself out among the workers.
   void add_job(const Site& site, std::function<void()> job);
+  // A job that folds tokens into the `floats` at `state` of their sequences' states.
+  void add_recurrence(const Site& site, size_t state, size_t floats, Recurrences::Advance advance);
+  // Holds the matrix for products, with what adapters add to it.
+  Factor factor(const Matrix& matrix, std::span<const float> bias = {});
   int most_rows(const Site& site) const { return site.node->rows == Rows::kAll ? limits_.tokens : limits_.outputs; }
   // Rows for use within one job. All jobs' temporaries of the same slot share memory, so `data` is set only at the end.
   const FloatRows& temporary(int slot, size_t rows, size_t width);
@@ -49,6 +46,9 @@ class Program final : public Device {
   std::span<const int> tokens_of(const Site& site) const { return tokens_of(site.node->rows); }
   const StepToken& token_of(const Site& site, int row) const { return step_->tokens[tokens_of(site)[row]]; }
 
+  // For each row of the site's buffers, its sequence's scale of each adapter. Null if the plan has none.
+  const float* const* adapter_scales(const Site& site) const { return adapter_scales(site.node->rows); }
+  const Adapters* adapters() const { return plan_.adapters.get(); }
   const Track& track(int index) const { return plan_.tracks[index]; }
   Workers& workers() { return workers_; }
   const RowKernels& row_kernels() const { return workers_.kernels.rows; }
@@ -62,7 +62,8 @@ class Program final : public Device {
     Rows rows = Rows::kAll;
     std::vector<RowWork> row_work;
     std::vector<Product> products;
-    int product_node = -1;  // their input
+    size_t narrowed_width = 0;  // of all its products
+    int product_node = -1;      // their input
     FloatRows product_input;
     Roundings roundings;
     std::function<void()> job;
@@ -74,6 +75,8 @@ class Program final : public Device {
   };
 
   std::span<const int> tokens_of(Rows rows) const;
+  const float* const* adapter_scales(Rows rows) const { return scales_[static_cast<int>(rows)].data(); }
+  void find_adapter_scales();
   void place_sites();
   void place_temporaries();
   Stage& open_stage(const Site& site);
@@ -84,6 +87,9 @@ class Program final : public Device {
   std::shared_ptr<WeightStore> weights_;
   Multiplier multiplier_;
   Attention attention_;
+  Recurrences recurrences_;
+  std::deque<std::vector<Adapted>> adapted_;
+  std::vector<const float*> scales_[2];  // by Rows
   std::vector<Site> sites_;
   std::deque<Temporary> temporaries_;
   std::deque<Stage> stages_;

@@ -36,6 +36,7 @@ struct Attend {
   std::vector<float> alibi_slopes;     // per query head: a score falls by slope * |distance|
   std::vector<float> distance_biases;  // [head][2 * reach + 1], for distances from -reach to reach; clamped beyond
   std::vector<float> sinks;            // per query head: a score that joins the softmax and has no value
+  bool earlier_only = false;           // it reads no row at or after its own position
   std::optional<Gathering> gathering;  // in place of a window and of distances. A query that reads no row gives zeros
 };
 

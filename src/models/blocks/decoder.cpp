@@ -30,13 +30,16 @@ Value scaled(const Scope& scope, Value input, double factor) {
 }
 
 Value embed_tokens(const Scope& model, double factor) {
-  return model.add(Lookup{.table = token_table(model), .factor = static_cast<float>(factor)});
+  return model.add(Lookup{.table = token_table(model),
+                          .key = model.is_draft_model() ? Lookup::Key::kToken : Lookup::Key::kInput,
+                          .factor = static_cast<float>(factor),
+                          .optional = model.is_draft_model()});
 }
 
 Value embed_positions(const Scope& model) {
   const Matrix table = model.table("position_embd", model.count("embedding_length"));
   model.cap_context_length(table.rows);
-  return model.add(Lookup{table, Lookup::Key::kPosition});
+  return model.add(Lookup{.table = table, .key = Lookup::Key::kPosition, .optional = model.is_draft_model()});
 }
 
 double soft_cap(const Scope& scope, std::string_view key, double usual) {

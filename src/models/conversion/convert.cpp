@@ -172,7 +172,9 @@ void convert_checkpoint(const Checkpoint& checkpoint, const ImportOptions& optio
   const fs::path unchecked = fs::path(target) += ".unchecked";
   write(converting, options, unchecked);
   const Mapping written = Mapping::of_file(unchecked);
-  const Model trial(GgufFile(written.bytes(), converting.source + ", as imported"), {});
+  if (family_of(metadata).output != Family::Output::kDrafts) {
+    const Model trial(GgufFile(written.bytes(), converting.source + ", as imported"), {});
+  }
   fs::rename(unchecked, target);
 }
 

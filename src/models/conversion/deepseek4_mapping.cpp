@@ -1,8 +1,11 @@
 #include "models/conversion/deepseek4_mapping.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "models/conversion/decoder_mapping.h"
+#include "models/conversion/draft_mapping.h"
 #include "models/conversion/engram_mapping.h"
 #include "models/conversion/expert_mapping.h"
 #include "models/conversion/indexer_mapping.h"
@@ -125,6 +128,23 @@ std::vector<Conversion> map_tensors(const Conversion& model) {
   return layers;
 }
 
+// They are under mtp.0 and so on. Returns the number of the trunk's layers.
+int move_draft_layers(const Conversion& model) {
+  const int trunk = model.written().count("block_count");
+  for (int index = 0; model.has(fmt::format("mtp.{}.e_proj.weight", index)); ++index) {
+    model.replace_prefix(fmt::format("mtp.{}.", index), fmt::format("layers.{}.", trunk + index));
+  }
+  return count_draft_layers(model, "e_proj");
+}
+
+void map_draft_projections(const Conversion& layer) {
+  const Conversion ends = layer.under("", "nextn.");
+  ends.map({{"enorm", "enorm"}, {"hnorm", "hnorm"}, {"norm", "shared_head_norm"}});
+  ends.add("eh_proj.weight", side_by_side(ends.take("e_proj.weight"), ends.take("h_proj.weight")));
+  map_stream_weights(ends, "hc_head", "hc_head");
+  for (const char* copy : {"emb.", "embed.", "head."}) layer.ignore(copy);
+}
+
 int hash_layers(const Settings& config) {
   if (config.has("num_hash_layers")) return config.count_or_zero("num_hash_layers");
   if (!config.has("mlp_layer_types")) return 3;
@@ -145,7 +165,9 @@ void map_deepseek4(const Conversion& model) {
   model.set_count("hash_layer_count", hash_layers(model.config()));
   model.set_count("embedding_length_out",
                   written.count("embedding_length") * written.count("hyper_connection.count", 64));
-  map_tensors(model);
+  const int trunk = move_draft_layers(model);
+  const std::vector<Conversion> layers = map_tensors(model);
+  for (const Conversion& layer : std::span(layers).subspan(trunk)) map_draft_projections(layer);
   model.replace_prefix("hc_head.hc_", "hc_head_");
   map_stream_weights(model, "hc_head", "output_hc");
 }

@@ -1,6 +1,9 @@
 #include "models/conversion/qwen_next_mapping.h"
 
+#include <fmt/format.h>
+
 #include "models/conversion/decoder_mapping.h"
+#include "models/conversion/draft_mapping.h"
 #include "models/conversion/rope_mapping.h"
 
 namespace khipu {
@@ -97,13 +100,30 @@ void map_mixer(const Conversion& layer, bool is_recurrent, void (*map_projection
   }
 }
 
+// To where DeepSeek has it, and under its names.
+void move_draft_layer(const Conversion& model, int trunk) {
+  if (!model.has("mtp.layers.0.input_layernorm.weight")) return;
+  for (const auto& [from, to] : {std::pair{"layers.0.", ""},
+                                 {"fc.", "eh_proj."},
+                                 {"pre_fc_norm_embedding.", "enorm."},
+                                 {"pre_fc_norm_hidden.", "hnorm."},
+                                 {"norm.", "shared_head.norm."}}) {
+    model.replace_prefix(fmt::format("mtp.{}", from), fmt::format("layers.{}.{}", trunk, to));
+  }
+}
+
 void map_tensors(const Conversion& checkpoint, const Conversion& model, const std::vector<bool>& recurrent,
                  void (*map_projections)(const Conversion& net)) {
-  const auto mixer = [&](const Conversion& layer, int index) { map_mixer(layer, recurrent[index], map_projections); };
-  map_decoder_tensors(model, {.feed_forward_norm = "post_attention_norm",
-                              .tied = is_tied(checkpoint, false),
-                              .norm = plus(1),
-                              .mixer = mixer});
+  const auto mixer = [&](const Conversion& layer, int index) {
+    map_mixer(layer, index < std::ssize(recurrent) && recurrent[index], map_projections);
+  };
+  move_draft_layer(model, static_cast<int>(recurrent.size()));
+  const int trunk = count_draft_layers(model);
+  const std::vector<Conversion> layers = map_decoder_tensors(model, {.feed_forward_norm = "post_attention_norm",
+                                                                     .tied = is_tied(checkpoint, false),
+                                                                     .norm = plus(1),
+                                                                     .mixer = mixer});
+  map_draft_ends(layers, trunk, plus(1));
 }
 
 constexpr DecoderDefaults kExpertDefaults{.layers = 48,

@@ -137,6 +137,20 @@ TensorRows stacked(std::vector<TensorRows> parts) {
   return whole;
 }
 
+TensorRows side_by_side(TensorRows left, TensorRows right) {
+  if (left.shape.size() != 2) fail_shape(left, "a matrix");
+  if (right.shape.size() != 2 || right.shape[0] != left.shape[0])
+    fail_shape(right, "as many rows as " + shape_text(left.shape));
+  TensorRows whole(left.origin, {left.shape[0], left.shape[1] + right.shape[1]});
+  whole.mapped = left.mapped;
+  whole.mapped.insert(whole.mapped.end(), right.mapped.begin(), right.mapped.end());
+  whole.read = [first = std::move(left), second = std::move(right)](int64_t row, std::span<float> values) {
+    first.read(row, values.first(first.shape[1]));
+    second.read(row, values.subspan(first.shape[1]));
+  };
+  return whole;
+}
+
 TensorRows joined(std::vector<TensorRows> parts) {
   TensorRows whole(parts.front().origin, parts.front().shape);
   whole.shape[axis_index(whole, 0)] = 0;

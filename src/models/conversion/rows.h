@@ -34,6 +34,8 @@ TensorRows vector_rows(std::vector<float> values);
 // Tensors of one shape, as a tensor with a new first axis.
 TensorRows stacked(std::vector<TensorRows> parts);
 
+// Two matrices of as many rows, as one whose rows are those of the first and then the second.
+TensorRows side_by_side(TensorRows left, TensorRows right);
 // Tensors end to end along their first axis.
 TensorRows joined(std::vector<TensorRows> parts);
 

@@ -1,8 +1,9 @@
 // DeepSeek V3.2 and GLM-5: V3, where an indexer chooses the rows that latent attention reads. From GLM-5.2 on, most
 // layers take the choice of an earlier one.
-#include "models/blocks/decoder.h"
+#include "models/blocks/draft_layer.h"
 #include "models/blocks/indexer.h"
 #include "models/conversion/decoder_mapping.h"
+#include "models/conversion/draft_mapping.h"
 #include "models/conversion/expert_mapping.h"
 #include "models/conversion/indexer_mapping.h"
 #include "models/conversion/latent_mapping.h"
@@ -32,7 +33,8 @@ Value describe(const Scope& model) {
     return last;
   };
   const auto attention = [&](const Scope& layer, Value input) { return latent_attention(layer, input, how); };
-  return decode(model, embedded, {.mixer = attention, .feed_forward = deepseek_experts});
+  const Decoder decoder{.mixer = attention, .feed_forward = deepseek_experts};
+  return decode_and_draft(model, embedded, decoder, decoder);
 }
 
 void map_tensors(const Conversion& model, const std::vector<bool>& indexes) {
@@ -43,8 +45,8 @@ void map_tensors(const Conversion& model, const std::vector<bool>& indexes) {
     if (index >= std::ssize(indexes) || indexes[index]) map_lightning_indexer(layer);
     layer.ignore("self_attn.indexer.");
   };
-  map_decoder_tensors(model, {.mixer = mixer});
-  ignore_draft_layers(model);
+  const int trunk = count_draft_layers(model);
+  map_draft_ends(map_decoder_tensors(model, {.mixer = mixer}), trunk);
 }
 
 void map_deepseek(const Conversion& model) {

@@ -1,6 +1,7 @@
 // DeepSeek V4: compressed attention on four streams. A layer either compresses lightly, with overlapping groups, and
 // reads the rows that its index chooses; or heavily, and reads them all. The first layers choose experts by token id.
 #include "models/blocks/compressed_attention.h"
+#include "models/blocks/draft_layer.h"
 #include "models/blocks/experts.h"
 #include "models/blocks/streams.h"
 #include "models/conversion/deepseek4_mapping.h"
@@ -39,7 +40,16 @@ Value describe(const Scope& model) {
       .mixer = [&](const Scope& layer, Value input) { return attention.attend(layer, input, own_rows); },
       .feed_forward = dense_or_experts({.scores = Routing::Scores::kRootSoftplus})};
   for (const Scope& layer : model.layers()) streams.run_layer(layer, decoder);
-  return output_head(model, normalise(model, "output_norm", streams.read(model, "output_hc")));
+  const Value logits = output_head(model, normalise(model, "output_norm", streams.read(model, "output_hc")));
+  add_draft_layer(model, streams.all, [&](const Scope& layer, Value input) {
+    Streams own(model, input);
+    own.run_layer(layer, decoder);
+    // A file that holds only this layer has its weights for reading the streams in the place of the model's.
+    const Value read =
+        layer.has_module("nextn.hc_head_fn") ? own.read(layer, "nextn.hc_head") : own.read(layer.model(), "output_hc");
+    return DraftResult{own.all, normalise_draft(model, layer, read)};
+  });
+  return logits;
 }
 
 }  // namespace

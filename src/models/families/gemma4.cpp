@@ -4,6 +4,9 @@
 #include <cmath>
 #include <string>
 
+#include <fmt/format.h>
+
+#include "models/blocks/draft_layer.h"
 #include "models/blocks/experts.h"
 #include "models/conversion/rope_mapping.h"
 #include "models/families/gemma_sharing.h"
@@ -31,12 +34,10 @@ Value feed_forward_blocks(const Scope& layer, Value stream) {
       Add{}, {normalise(layer, "post_ffw_norm_1", dense), normalise(layer, "post_ffw_norm_2", experts(layer, stream))});
 }
 
-Value describe(const Scope& model) {
-  const int layer_width = model.count_or_zero("embedding_length_per_layer_input", kMaxHeadWidth);
-  Value stream = embed_gemma_tokens(model);
-  const Value layer_embeddings = layer_width > 0 ? embed_for_layers(model, stream, layer_width) : Value();
-  SharingAttention attention(model, kPeriod);
-  for (const Scope& layer : model.layers()) {
+// Without `layer_embeddings`, `layer_width` is 0.
+Value run_layers(const std::vector<Scope>& layers, Value stream, SharingAttention& attention,
+                 Value layer_embeddings = {}, int layer_width = 0) {
+  for (const Scope& layer : layers) {
     const auto add = [&](Value result) { stream = layer.add(Add{}, {stream, result}); };
     add(normalise(layer, "post_attention_norm", attention(layer, normalise(layer, "attn_norm", stream))));
     add(normalise(layer, "post_ffw_norm", feed_forward_blocks(layer, stream)));
@@ -44,8 +45,38 @@ Value describe(const Scope& model) {
     if (layer.has_module("layer_output_scale"))
       stream = scaled(layer, stream, layer.weights("layer_output_scale", 1)[0]);
   }
-  return output_head(model, normalise(model, "output_norm", stream),
-                     {.soft_cap = soft_cap(model, "final_logit_softcapping", 0)});
+  return normalise(layers.front().model(), "output_norm", stream);
+}
+
+// A narrow Gemma on top of the target, whose embeddings, last state and rows it reads. Its head can be searched by
+// centroids, which only saves time: here every logit is computed.
+void add_assistant(const Scope& model, const Scope& assistant, Value hidden, const SharingAttention& target) {
+  if (assistant.count("embedding_length_out") != hidden.width) {
+    assistant.fail_damaged("embedding_length_out",
+                           fmt::format("{}, the width of the model that it drafts for", hidden.width));
+  }
+  const int width = assistant.count("embedding_length");
+  assistant.ignore("masked_embd_");
+  const DraftState state(model, hidden);
+  const Value both = model.add(Concat{}, {embed_gemma_tokens(model), state.recall()});
+  SharingAttention attention(assistant, target);
+  const Value normed =
+      run_layers(assistant.all_layers(), project(assistant, "nextn.pre_projection", both, width), attention);
+  const Value logits = output_head(assistant, normed);
+  state.finish(logits, project(assistant, "nextn.post_projection", normed, hidden.width), /*keeps_position=*/true);
+}
+
+Value describe(const Scope& model) {
+  const int layer_width = model.count_or_zero("embedding_length_per_layer_input", kMaxHeadWidth);
+  const Value embedded = embed_gemma_tokens(model);
+  const Value layer_embeddings = layer_width > 0 ? embed_for_layers(model, embedded, layer_width) : Value();
+  SharingAttention attention(model, kPeriod);
+  const Value hidden = run_layers(model.layers(), embedded, attention, layer_embeddings, layer_width);
+  const Value logits = output_head(model, hidden, {.soft_cap = soft_cap(model, "final_logit_softcapping", 0)});
+  if (const std::optional<Scope> top = model.draft_top(); top && top->whole("") == "gemma4-assistant.") {
+    add_assistant(model, *top, hidden, attention);
+  }
+  return logits;
 }
 
 // Older configs have keys for the full layers, and newer ones list each layer's differences.
@@ -103,6 +134,7 @@ struct Defaults {
   int context = 0;
   int window = 0;
   int layer_width = 0;  // of each layer's embedding
+  bool drafts = false;
 };
 
 void map_checkpoint(const Conversion& model, const Defaults& usual) {
@@ -116,7 +148,7 @@ void map_checkpoint(const Conversion& model, const Defaults& usual) {
   map_decoder_keys(text, defaults);
   std::vector<bool> slides = window_layers(text, kPeriod);
   slides.back() = false;  // as transformers forces it to be
-  const int storing = map_sharing_keys(text, slides, usual.window, /*usual_shared=*/0);
+  const int storing = map_sharing_keys(text, slides, usual.window, usual.drafts ? kAllShare : 0);
   map_head_sizes(text, slides);
   map_positions(text);
   map_logit_cap(text, "final_logit_softcapping", 0);
@@ -143,7 +175,22 @@ void map(const Conversion& model) { map_checkpoint(model, {.context = 131072, .w
 // The same language model, in checkpoints that have no separate encoders for images and sound.
 void map_unified(const Conversion& model) { map_checkpoint(model, {.context = 262144, .window = 1024}); }
 
+void map_assistant(const Conversion& model) {
+  map_checkpoint(model, {.context = 131072, .window = 512, .drafts = true});
+  model.set_count("embedding_length_out", model.config().count_or("backbone_hidden_size", 1536));
+  model.set_count("nextn_predict_layers", model.written().count("block_count"));
+  model.map({{"pre_projection", "nextn.pre_projection"}, {"post_projection", "nextn.post_projection"}});
+  model.ignore("masked_embedding.");
+}
+
 }  // namespace
+
+Family gemma4_assistant_family() {
+  return {"gemma4-assistant",
+          nullptr,
+          {{"gemma4_assistant", map_assistant}, {"gemma4_unified_assistant", map_assistant}},
+          Family::Output::kDrafts};
+}
 
 Family gemma4_family() {
   return {

@@ -41,6 +41,15 @@ SharingAttention::SharingAttention(const Scope& model, int usual_period)
       storing_layers_(storing_layers(model)),
       rotaries_(model, window_head_width_) {}
 
+SharingAttention::SharingAttention(const Scope& assistant, const SharingAttention& target)
+    : rule_(target.rule_),
+      window_head_width_(target.window_head_width_),
+      storing_layers_(0),
+      drafts_(true),
+      rotaries_(assistant, window_head_width_),
+      full_track_(target.full_track_),
+      window_track_(target.window_track_) {}
+
 Value SharingAttention::operator()(const Scope& layer, Value input) {
   HeadSizes sizes = head_sizes(layer);
   Attend how = usual_attend(layer, sizes, rule_);
@@ -60,6 +69,7 @@ Value SharingAttention::operator()(const Scope& layer, Value input) {
   if (!track) layer.fail_damaged(kSharedLayers, "so few that a layer of each type stores its keys");
   how.track = *track;
   how.scale = 1;
+  how.earlier_only = drafts_;
   const Value queries = layer.add(norm(layer, Norm::Kind::kRms, "attn_q_norm", sizes.key_width), {heads.queries});
   return project_output(layer, layer.add(how, {rotate(layer, queries, sizes.key_width, rotaries_.of(how.window))}));
 }
@@ -95,8 +105,10 @@ int map_sharing_keys(const Conversion& text, const std::vector<bool>& slides, in
   constexpr std::string_view kShared = "num_kv_shared_layers";
   const Settings& config = text.config();
   const auto layers = static_cast<int>(slides.size());
-  const int shared = config.has(kShared) ? config.count_or_zero(kShared) : usual_shared;
-  if (shared >= layers) config.fail_damaged(kShared, "below num_hidden_layers");
+  const int shared = usual_shared == kAllShare ? layers
+                     : config.has(kShared)     ? config.count_or_zero(kShared)
+                                               : usual_shared;
+  if (shared >= layers && usual_shared != kAllShare) config.fail_damaged(kShared, "below num_hidden_layers");
   text.set_count(kSharedLayers, shared);
   text.set_count("attention.sliding_window", config.count_or("sliding_window", usual_window, kMaxContext));
   text.set("attention.sliding_window_pattern", slides);

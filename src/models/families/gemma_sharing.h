@@ -13,6 +13,9 @@ namespace khipu {
 class SharingAttention {
  public:
   SharingAttention(const Scope& model, int usual_period);
+  // For layers that draft. They store nothing, and read the rows that the target's last layers do, before their own
+  // position.
+  SharingAttention(const Scope& assistant, const SharingAttention& target);
   Value operator()(const Scope& layer, Value input);
 
  private:
@@ -21,6 +24,7 @@ class SharingAttention {
   WindowRule rule_;
   int window_head_width_;
   int storing_layers_;
+  bool drafts_ = false;
   GemmaRotaries rotaries_;
   std::optional<int> full_track_;
   std::optional<int> window_track_;
@@ -33,6 +37,7 @@ Value embed_for_layers(const Scope& model, Value embedded, int width);
 Value gate_layer_embedding(const Scope& layer, Value input, Value layer_embeddings, int width);
 
 // The window, a flag for each layer that has it, and the number of layers that share. Returns how many do not.
+inline constexpr int kAllShare = -1;  // whatever the config says
 int map_sharing_keys(const Conversion& text, const std::vector<bool>& slides, int usual_window, int usual_shared);
 
 // Queries and the output. The keys and values of a layer that stores none are left out.

@@ -9,6 +9,7 @@
 #include "models/blocks/convolution.h"
 #include "models/blocks/decoder.h"
 #include "models/blocks/delta_net.h"
+#include "models/blocks/draft_layer.h"
 #include "models/conversion/qwen_next_mapping.h"
 #include "models/family.h"
 
@@ -33,7 +34,10 @@ Value describe(const Scope& model) {
   const auto mixer = [&](const Scope& layer, Value input) {
     return is_recurrent(layer) ? delta_mixer(layer, input, kSharing) : gated_attention(layer, input, rotary);
   };
-  return decode(model, embedded, {.mixer = mixer, .feed_forward_norm = "post_attention_norm"});
+  const Decoder trunk{.mixer = mixer, .feed_forward_norm = "post_attention_norm"};
+  Decoder draft = trunk;
+  draft.mixer = [&](const Scope& layer, Value input) { return gated_attention(layer, input, rotary); };
+  return decode_and_draft(model, embedded, trunk, draft);
 }
 
 }  // namespace

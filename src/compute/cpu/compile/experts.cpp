@@ -8,7 +8,9 @@ void compile(Program& program, const Experts& op, const Site& site) {
   const int input_width = site.input_width(0);
   const int inner_width = op.experts.front().up.weight.rows;
   const size_t choices = static_cast<size_t>(program.most_rows(site)) * op.routing.used;
-  ExpertWeights weights(op, program.weights());
+  ExpertWeights weights(op, [&](const Linear& linear) { return program.factor(linear.weight, linear.bias); });
+  program.multiplier().expect_narrowed(
+      choices * std::max(weights.inward[0].narrowed_width(), weights.outward[0].narrowed_width()));
   program.multiplier().expect(weights.input_roundings, choices, input_width);
   program.multiplier().expect(weights.inner_roundings, choices, inner_width);
   ExpertMixer mixer(
@@ -18,7 +20,8 @@ void compile(Program& program, const Experts& op, const Site& site) {
        .routing = program.temporary(2, program.workers().threads(), routing_scratch_floats(op.experts.size()))},
       choices);
   program.add_job(site, [&program, &site, weights = std::move(weights), mixer = std::move(mixer)]() mutable {
-    mixer.run({&weights, &program.step(), program.tokens_of(site), site.inputs[0], site.inputs[1], site.result});
+    mixer.run({&weights, &program.step(), program.tokens_of(site), site.inputs[0], site.inputs[1], site.result,
+               program.adapter_scales(site)});
   });
 }
 

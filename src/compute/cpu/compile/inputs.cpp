@@ -1,6 +1,7 @@
 #include "compute/ops/inputs.h"
 
 #include "compute/cpu/program.h"
+#include "formats/blocks.h"
 
 namespace khipu::cpu {
 namespace {
@@ -10,6 +11,17 @@ int row_for(const Lookup& op, const StepToken& token) {
   if (op.key == Lookup::Key::kPosition) row = token.position;
   if (op.key == Lookup::Key::kSegment) row = token.segment;
   return row < op.table.rows ? row : 0;
+}
+
+void add_change(const Kernels& kernels, const LowRank& change, int row, float scale, float* result) {
+  float narrowed[LowRank::kMaxRank];
+  alignas(64) float sums[kMaxTaskRows];
+  dequantize(change.down.type, change.down.row(row), {narrowed, static_cast<size_t>(change.down.columns)});
+  for (int first = 0; first < change.up.rows; first += kMaxTaskRows) {
+    const Matrix rows = change.up.slice_rows(first, std::min(kMaxTaskRows, change.up.rows - first));
+    kernels.multiply({.weights = rows, .tokens = 1, .input = {narrowed}, .sums = sums});
+    kernels.rows.add_scaled(sums, scale, result + first, rows.rows);
+  }
 }
 
 // The token `back` places before this one. Negative if there is none.
@@ -25,13 +37,19 @@ Token token_before(const Step& step, const StepToken& token, int back) {
 void compile(Program& program, const Lookup& op, const Site& site) {
   const Weights& table = program.weights().add(op.table, WeightStore::Use::kLookup);
   const FloatRows scratch = program.workers().allocate_rows(program.workers().threads(), site.width);
-  program.add_row_work(site, [&, scratch](int row, int thread) {
+  std::vector<LowRank> changes;
+  if (program.adapters() != nullptr) changes = program.adapters()->changes_of(op.table, /*looked_up=*/true);
+  program.add_row_work(site, [&, scratch, changes](int row, int thread) {
     const StepToken& token = program.token_of(site, row);
     if (op.key == Lookup::Key::kInput && token.embedding != nullptr) {
       std::copy_n(token.embedding, site.width, site.result[row]);
       return;
     }
     table.read_row(row_for(op, token), site.result[row], scratch[thread]);
+    for (const LowRank& change : changes) {
+      const float scale = program.adapter_scales(site)[row][change.adapter] * change.factor;
+      if (scale != 0) add_change(program.workers().kernels, change, row_for(op, token), scale, site.result[row]);
+    }
     if (op.factor != 1) program.row_kernels().scale(site.result[row], op.factor, site.result[row], site.width);
   });
 }

@@ -3,23 +3,14 @@
 #include "compute/cpu/program.h"
 
 namespace khipu::cpu {
-namespace {
-
-const Weights* multiplied(Program& program, const Linear& op) {
-  return &program.weights().add(op.weight, WeightStore::Use::kProduct);
-}
-
-}  // namespace
 
 void compile(Program& program, const Linear& op, const Site& site) {
-  program.add_product(site, {.weights = multiplied(program, op), .bias = op.bias});
+  program.add_product(site, {.factor = program.factor(op.weight, op.bias)});
 }
 
 void compile(Program& program, const GatedLinear& op, const Site& site) {
-  program.add_product(site, {.weights = multiplied(program, op.gate),
-                             .bias = op.gate.bias,
-                             .up = multiplied(program, op.up),
-                             .up_bias = op.up.bias,
+  program.add_product(site, {.factor = program.factor(op.gate.weight, op.gate.bias),
+                             .up = program.factor(op.up.weight, op.up.bias),
                              .activation = op.activation,
                              .limit = op.limit});
 }
@@ -32,9 +23,10 @@ void compile(Program& program, const HeadLinear& op, const Site& site) {
   std::vector<Product> products;
   for (const Matrix& head : op.heads) {
     roundings.include(head.type);
-    products.push_back({.weights = &program.weights().add(head, WeightStore::Use::kProduct)});
+    products.push_back({.factor = program.factor(head)});
   }
   program.multiplier().expect(roundings, static_cast<size_t>(heads) * program.most_rows(site), inputs);
+  program.multiplier().expect_narrowed(products.front().narrowed_width() * heads * program.most_rows(site));
   program.add_job(site, [&program, &site, heads, inputs, roundings, products]() mutable {
     const auto tokens = static_cast<int>(program.tokens_of(site).size());
     for (int head = 0; head < heads; ++head) {
@@ -42,6 +34,7 @@ void compile(Program& program, const HeadLinear& op, const Site& site) {
       products[head].result = {site.result.data + head * (site.width / heads), site.result.stride};
       products[head].first_rounded = head * tokens;
       products[head].tokens = tokens;
+      products[head].adapter_scales = program.adapter_scales(site);
     }
     program.workers().for_rows(heads * tokens, [&](int row, int) {
       const float* input = products[row / tokens].input[row % tokens];

@@ -16,8 +16,7 @@ FloatRows part_of(FloatRows rows, int first_row, int first_column) {
 
 // body(sequence, strip) for each pair, shared among the threads. A thread's strips follow one another in memory.
 template <class Body>
-void for_strips(Program& program, int strips, const Body& body) {
-  const std::vector<StepSequence>& sequences = program.step().sequences;
+void for_strips(Program& program, std::span<const Stretch> sequences, int strips, const Body& body) {
   const int all = static_cast<int>(sequences.size()) * strips;
   // Not over `strips`, or one long prompt among single tokens could fall to one thread.
   const int per_task = divide_up(strips, program.workers().wanted_tasks());
@@ -54,32 +53,34 @@ struct StripParameters {
 }  // namespace
 
 void compile(Program& program, const Convolve& op, const Site& site) {
-  program.add_job(site, [&] {
-    for_strips(program, divide_up(site.width, kConvolvedChannels), [&](const StepSequence& sequence, int strip) {
-      const int first = strip * kConvolvedChannels;
-      for (int done = 0; done < sequence.tokens; done += kConvolvedTokens) {
-        const ConvolveTask task{.taps = op.taps,
-                                .channels = std::min(kConvolvedChannels, site.width - first),
-                                .tokens = std::min(kConvolvedTokens, sequence.tokens - done),
-                                .stride = static_cast<size_t>(site.width),
-                                .weights = &op.weights[first],
-                                .bias = op.bias.empty() ? nullptr : &op.bias[first],
-                                .history = op.taps == 1 ? nullptr : sequence.state + op.state + first,
-                                .input = part_of(site.inputs[0], sequence.first_token + done, first),
-                                .result = part_of(site.result, sequence.first_token + done, first)};
-        program.workers().kernels.convolve(task);
-        for (int token = 0; op.activation && token < task.tokens; ++token) {
-          program.row_kernels().activate(*op.activation, task.result[token], nullptr, task.result[token],
-                                         task.channels);
-        }
-      }
-    });
-  });
+  program.add_recurrence(
+      site, op.state, op.state_floats(), [&](const Site& buffers, std::span<const Stretch> sequences) {
+        for_strips(program, sequences, divide_up(site.width, kConvolvedChannels),
+                   [&](const Stretch& sequence, int strip) {
+                     const int first = strip * kConvolvedChannels;
+                     for (int done = 0; done < sequence.tokens; done += kConvolvedTokens) {
+                       const ConvolveTask task{.taps = op.taps,
+                                               .channels = std::min(kConvolvedChannels, site.width - first),
+                                               .tokens = std::min(kConvolvedTokens, sequence.tokens - done),
+                                               .stride = static_cast<size_t>(site.width),
+                                               .weights = &op.weights[first],
+                                               .bias = op.bias.empty() ? nullptr : &op.bias[first],
+                                               .history = op.taps == 1 ? nullptr : sequence.state + first,
+                                               .input = part_of(buffers.inputs[0], sequence.first_token + done, first),
+                                               .result = part_of(buffers.result, sequence.first_token + done, first)};
+                       program.workers().kernels.convolve(task);
+                       for (int token = 0; op.activation && token < task.tokens; ++token) {
+                         program.row_kernels().activate(*op.activation, task.result[token], nullptr, task.result[token],
+                                                        task.channels);
+                       }
+                     }
+                   });
+      });
 }
 
 void compile(Program& program, const SelectiveScan& op, const Site& site) {
-  program.add_job(site, [&, parameters = StripParameters(op)] {
-    for_strips(program, op.groups * op.group_strips(), [&](const StepSequence& sequence, int strip) {
+  const auto advance = [&, parameters = StripParameters(op)](const Site& buffers, std::span<const Stretch> sequences) {
+    for_strips(program, sequences, op.groups * op.group_strips(), [&](const Stretch& sequence, int strip) {
       const int group = strip / op.group_strips();
       const int in_group = strip % op.group_strips() * kStripChannels;
       const int first = group * op.group_channels() + in_group;
@@ -92,14 +93,15 @@ void compile(Program& program, const SelectiveScan& op, const Site& site) {
                                       .decay = &parameters.decay[lane * parameters.decays_per_head],
                                       .skip = &parameters.skip[lane],
                                       .heads = &parameters.heads[lane],
-                                      .state = sequence.state + op.state + strip * op.strip_floats(),
-                                      .steps = part_of(site.inputs[1], token, 0),
-                                      .input = part_of(site.inputs[0], token, first),
-                                      .writes = part_of(site.inputs[2], token, group * op.state_width),
-                                      .reads = part_of(site.inputs[3], token, group * op.state_width),
-                                      .result = part_of(site.result, token, first)});
+                                      .state = sequence.state + strip * op.strip_floats(),
+                                      .steps = part_of(buffers.inputs[1], token, 0),
+                                      .input = part_of(buffers.inputs[0], token, first),
+                                      .writes = part_of(buffers.inputs[2], token, group * op.state_width),
+                                      .reads = part_of(buffers.inputs[3], token, group * op.state_width),
+                                      .result = part_of(buffers.result, token, first)});
     });
-  });
+  };
+  program.add_recurrence(site, op.state, op.state_floats(), advance);
 }
 
 }  // namespace khipu::cpu
