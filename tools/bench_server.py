@@ -1,6 +1,6 @@
-"""What HTTP costs eight streams, and what the disk cache saves a long prompt.
+"""What HTTP costs eight streams, what the disk cache saves a long prompt, and what n-gram drafts save or cost.
 
-python tools/bench_server.py MODEL.gguf [streams] [resume]
+python tools/bench_server.py MODEL.gguf [streams] [resume] [drafts]
 """
 
 import json
@@ -64,10 +64,43 @@ def measure_resume(home: Path, model: str) -> None:
     print(f"resume: {read:.1f} s to read, {resumed:.2f} s to resume {reused} tokens, {read / resumed:.0f} times faster")
 
 
+def measure_drafts(home: Path, model: str) -> None:
+    """Decoding with n-gram drafts, as a multiple of the speed without. It needs a model that follows instructions."""
+    source = Path(__file__).with_name("served.py").read_text()
+    edit = f"Rename the class Served to Server in this file, and print the whole file.\n\n```python\n{source}```"
+    story = {"messages": [{"role": "user", "content": "Write a long story about a lighthouse."}], "ignore_eos": True}
+    cases = {
+        "an edit": {"messages": [{"role": "user", "content": edit}], "temperature": 0},
+        "a story": story,
+        "random letters": story
+        | {
+            "logit_bias": dict.fromkeys("ABCDEFGHIJKLMNOP", 100),
+            "samplers": ["top_k", "temperature"],
+            "top_k": 16,
+            "temperature": 100,
+        },
+    }
+    servers = [Served(home, ["-m", model, "--cache-disk", "0", "--spec-type", way]) for way in ("ngram-simple", "none")]
+    for name, body in cases.items():
+        ratios, drafted, accepted = [], 0, 0
+        for seed in range(2 * ROUNDS - 1):
+            body |= {"max_tokens": 200, "seed": seed}
+            replies = {one: one.post("/v1/chat/completions", body) for one in random.sample(servers, k=2)}
+            drafting, plain = (replies[one] for one in servers)
+            assert drafting["choices"] == plain["choices"]
+            ratios.append(plain["timings"]["predicted_ms"] / drafting["timings"]["predicted_ms"])
+            drafted += drafting["timings"].get("draft_n", 0)
+            accepted += drafting["timings"].get("draft_n_accepted", 0)
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"drafts, {name}: {statistics.median(ratios):.2f} ({spread}), {accepted} of {drafted} right")
+    for server in servers:
+        server.stop()
+
+
 def main() -> None:
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
-    measures = {"streams": measure_streams, "resume": measure_resume}
+    measures = {"streams": measure_streams, "resume": measure_resume, "drafts": measure_drafts}
     for name in sys.argv[2:] or measures:
         with tempfile.TemporaryDirectory() as home:
             measures[name](Path(home), sys.argv[1])
