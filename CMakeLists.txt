@@ -16,6 +16,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Hot loops are written with vectors by hand, so -O3 would only cost compile time.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+# Text must sort, hash and parse alike on every CPU, and ARM's `char` is unsigned.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  string(APPEND CMAKE_CXX_FLAGS " -fsigned-char")
+endif()
 
 # Logits are the same bits everywhere only if the compiler never fuses a multiply and an add on its own.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
@@ -37,6 +41,9 @@ endif()
 
 include(cmake/precompiled.cmake)
 include(cmake/floors.cmake)
-foreach(folder base formats hub tokenizer jinja compute memory models chat grammar engine api server cli)
+if(NOT KHIPU_FOLDERS)
+  set(KHIPU_FOLDERS base formats hub tokenizer jinja compute memory models chat grammar engine api server cli)
+endif()
+foreach(folder IN LISTS KHIPU_FOLDERS)
   add_subdirectory(src/${folder})
 endforeach()

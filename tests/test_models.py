@@ -12,7 +12,8 @@ from tiny_models import F32_CACHE, MODELS, NAMES, VARIANTS, assert_matches, erro
 TYPED = np.load(MODELS / "types.npz")
 TYPES = [name.removeprefix("pool/") for name in TYPED if name.startswith("pool/")]
 CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-ISAS = ["scalar"] + [isa for isa, flag in [("avx2", "avx2"), ("avx512", "avx512_vnni")] if flag in CPU_FLAGS]
+ISA_FLAGS = {"avx2": "avx2", "avxvnni": "avx_vnni", "avx512": "avx512_vnni", "neon": "asimddp", "i8mm": "i8mm"}
+ISAS = ["scalar"] + [isa for isa, flag in ISA_FLAGS.items() if flag in CPU_FLAGS]
 
 # The RMS error that each cache type may add. It halves with each bit of precision; these leave a factor of about two.
 CACHE_TYPES = {"f32": 1e-5, "f16": 1e-3, "bf16": 8e-3, "q8_0": 0.02, "q5_0": 0.12, "q5_1": 0.12}

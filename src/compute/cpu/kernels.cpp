@@ -6,15 +6,19 @@
 #include "base/files.h"
 #include "compute/cpu/twins/twins.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 namespace khipu::cpu {
 
-// Both are simd/table.cpp.
-namespace avx2 {
-const Kernels& kernels();
-}
-namespace avx512 {
-const Kernels& kernels();
-}
+KHIPU_DECLARE_KERNEL_SET(avx2)
+KHIPU_DECLARE_KERNEL_SET(avxvnni)
+KHIPU_DECLARE_KERNEL_SET(avx512)
+KHIPU_DECLARE_KERNEL_SET(neon)
+KHIPU_DECLARE_KERNEL_SET(i8mm)
 
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> sets = {&twins::kernels()};
@@ -22,10 +26,17 @@ std::vector<const Kernels*> supported_kernels() {
   // Every CPU with these two also has F16C.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
   sets.push_back(&avx2::kernels());
+  // Clang 14 has no name for this feature.
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & bit_AVXVNNI) sets.push_back(&avxvnni::kernels());
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512vnni")) {
     sets.push_back(&avx512::kernels());
   }
+#elif defined(__aarch64__)
+  if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return sets;
+  sets.push_back(&neon::kernels());
+  if (getauxval(AT_HWCAP2) & HWCAP2_I8MM) sets.push_back(&i8mm::kernels());
 #endif
   return sets;
 }

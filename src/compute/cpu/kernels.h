@@ -106,6 +106,12 @@ struct Kernels {
   ProbeKernels probes;
 };
 
+// simd/table.cpp defines it for each set.
+#define KHIPU_DECLARE_KERNEL_SET(name) \
+  namespace name {                     \
+  const Kernels& kernels();            \
+  }
+
 // What this CPU can run, from the scalar twins up to the fastest.
 std::vector<const Kernels*> supported_kernels();
 

@@ -13,16 +13,15 @@
 
 namespace khipu::cpu {
 
-namespace emulated_avx512 {
-const Kernels& kernels();
-}
+KHIPU_DECLARE_KERNEL_SET(emulated_avxvnni)
+KHIPU_DECLARE_KERNEL_SET(emulated_avx512)
 
-// The vector kernels that this CPU runs, and AVX-512's source through SIMDe, so that it is tested on any machine.
+// The vector kernels that this CPU runs, and emulations of the wider ones, so that those are tested on any machine.
 inline std::vector<const Kernels*> vector_kernels() {
   std::vector<const Kernels*> sets = supported_kernels();
   sets.erase(sets.begin());
 #if defined(__x86_64__)
-  if (!sets.empty()) sets.push_back(&emulated_avx512::kernels());
+  if (!sets.empty()) sets.insert(sets.end(), {&emulated_avxvnni::kernels(), &emulated_avx512::kernels()});
 #endif
   return sets;
 }

@@ -24,6 +24,8 @@ struct Shape {
   constexpr int groups_in_span() const { return span / group; }
 };
 
+inline Words from_signed(Words weights) { return weights ^ (kSignedOffset * 0x01010101U); }
+
 constexpr Shape shape_of(TensorType type, int bits, int offset) {
   const TypeTraits& known = traits(type);
   return {known.block_values, known.span, known.group < 32 ? known.group : 32, known.has_mins, bits, offset};
@@ -79,7 +81,7 @@ class PanelBlock {
     return panel_->quants[(block_ * kShape.block_values + group * kShape.group) / 4 + word];
   }
   Floats scale(int span) const { return panel_->scales[block_ * (kShape.block_values / kShape.span) + span]; }
-  Ints sub_scale(int group) const { return panel_->sub_scales[group]; }
+  Ints factor(int group) const { return panel_->factors[group]; }
   Floats min_scale() const { return panel_->min_scales[block_]; }
   Ints min_pair(int pair) const { return panel_->min_pairs[pair]; }
 
@@ -100,30 +102,49 @@ void for_groups(const Body& body) {
   }
 }
 
-// Spreads a block's prefetches over the steps of its groups: in one burst they would wait for each other.
 template <class Decoder>
-void prefetch_share(const std::byte* tile, int block, int group, int step, intptr_t ahead) {
-  constexpr int kShare = Decoder::kTileBytes / (Decoder::kShape.block_values / Decoder::kShape.group);
+Ints factor_of(const Decoder& decoder, int group) {
+  if constexpr (Decoder::kShape.groups_in_span() == 1) {
+    return as_factor(broadcast(1));
+  } else if constexpr (Decoder::kTileBytes == 0) {
+    return decoder.factor(group);
+  } else {
+    return as_factor(decoder.sub_scale(group));
+  }
+}
+
+// Spreads a block's prefetches over the steps of its groups, in each of `Passes` over them: in one burst they would
+// wait for each other.
+template <class Decoder, int Passes>
+void prefetch_share(const std::byte* tile, int block, int pass, int group, int step, intptr_t ahead) {
+  constexpr int kGroups = Decoder::kShape.block_values / Decoder::kShape.group;
+  constexpr int kShare = Decoder::kTileBytes / (kGroups * Passes);
   constexpr int kLines = (kShare + 63) / 64;
   constexpr int kSteps = Decoder::kShape.group / 4;
 #pragma GCC unroll 2
   for (int line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; ++line) {
-    prefetch(tile, ahead + block * Decoder::kTileBytes + group * kShare + line * 64);
+    prefetch(tile, ahead + block * Decoder::kTileBytes + (pass * kGroups + group) * kShare + line * 64);
   }
 }
 
-template <class Decoder, int Vectors, int Tokens>
+// Where the registers do not hold a tile's sums, each block is taken in several passes of `Vectors` each.
+template <class Decoder, int Vectors, int Tokens, int Passes = 1>
 class BlockKernel {
  public:
   [[gnu::flatten]] static void run(const BlockProduct& product) {
     BlockKernel kernel{product};
-    for (int block = 0; block < product.blocks; ++block) kernel.add_block(block);
+    for (int block = 0; block < product.blocks; ++block) {
+#pragma GCC unroll 1
+      for (kernel.pass_ = 0; kernel.pass_ < Passes; ++kernel.pass_) kernel.add_block(block);
+    }
   }
 
  private:
   static constexpr Shape kShape = Decoder::kShape;
   static constexpr int kCells = Vectors * Tokens;  // cell = token * Vectors + vector
   static constexpr int kGroups = kShape.groups_in_span();
+  // Then a span is one running sum, from which the weights' offset is taken at the end.
+  static constexpr bool kRunsOn = kDotsTakeFactors && kGroups > 1;
 
   explicit BlockKernel(const BlockProduct& product) : product_(product) {}
 
@@ -131,11 +152,13 @@ class BlockKernel {
     constexpr unsigned kBlocksInSlice = kSliceColumns / kShape.block_values;
     slices_ = product_.slices + block / kBlocksInSlice * product_.slice_stride;
     column_ = static_cast<int>(block % kBlocksInSlice) * kShape.block_values;
-#pragma GCC unroll 2
-    for (int vector = 0; vector < Vectors; ++vector) decoders_[vector].seek(product_.weights, vector, block);
+#pragma GCC unroll 4
+    for (int vector = 0; vector < Vectors; ++vector) {
+      decoders_[vector].seek(product_.weights, pass_ * Vectors + vector, block);
+    }
     for (int span = 0; span < kShape.block_values / kShape.span; ++span) {
       Ints totals[kCells] = {};
-      for_groups<(Decoder::kTileBytes > 0 && kCells <= 2), kGroups>(
+      for_groups<(Decoder::kTileBytes > 0 && Tokens <= 2 && kCells <= kParts + 1), kGroups>(
           [&](int group) { add_group(block, span * kGroups + group, totals); });
 #pragma GCC unroll 24
       for (int cell = 0; cell < kCells; ++cell) add_span(span, cell, totals[cell]);
@@ -145,32 +168,28 @@ class BlockKernel {
   void add_group(int block, int group, Ints (&totals)[kCells]) const {
     constexpr int kSteps = kShape.group / 4;
     const int column = column_ + group * kShape.group;
-    ByteDot<kShape.bits> dots[kCells];
+    ByteDots<kShape.bits, Vectors, Tokens> dots;
 #pragma GCC unroll 24
-    for (int cell = 0; cell < kCells; ++cell) dots[cell].start(offset_correction(slices_[cell / Vectors], column));
+    for (int cell = 0; cell < kCells; ++cell) {
+      dots.start(cell, kRunsOn ? totals[cell] : offset_correction(slices_[cell / Vectors], column));
+    }
+    Ints factors[Vectors];
+#pragma GCC unroll 4
+    for (int vector = 0; vector < Vectors; ++vector) factors[vector] = factor_of(decoders_[vector], group);
 #pragma GCC unroll 8
     for (int step = 0; step < kSteps; ++step) {
       if constexpr (Decoder::kTileBytes > 0) {
-        // GCC would put off the arithmetic until its result is used, and so gather the prefetches at the start.
-        dots[0].settle();
-        prefetch_share<Decoder>(product_.weights, block, group, step, product_.prefetch_ahead);
+        dots.settle();
+        prefetch_share<Decoder, Passes>(product_.weights, block, pass_, group, step, product_.prefetch_ahead);
       }
       Words weights[Vectors];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int vector = 0; vector < Vectors; ++vector) weights[vector] = decoders_[vector].quants(group, step);
-#pragma GCC unroll 24
-      for (int cell = 0; cell < kCells; ++cell) {
-        const Ints activations = broadcast(load<int32_t>(slices_[cell / Vectors].quants + column + 4 * step));
-        dots[cell].add(weights[cell % Vectors], activations, step, kSteps);
-      }
+      dots.add(weights, factors, slices_, column, step, kSteps);
     }
 #pragma GCC unroll 24
     for (int cell = 0; cell < kCells; ++cell) {
-      if constexpr (kGroups > 1) {
-        totals[cell] += dots[cell].sum() * decoders_[cell % Vectors].sub_scale(group);
-      } else {
-        totals[cell] = dots[cell].sum();
-      }
+      totals[cell] = kRunsOn || kGroups == 1 ? dots.sum(cell) : totals[cell] + dots.sum(cell) * factors[cell % Vectors];
     }
   }
 
@@ -183,7 +202,13 @@ class BlockKernel {
   void add_span(int span, int cell, Ints total) const {
     const Decoder& decoder = decoders_[cell % Vectors];
     const ActivationSlice& slice = slices_[cell / Vectors];
-    float* address = product_.sums + cell / Vectors * kMaxTaskRows + cell % Vectors * kLanes;
+    float* address = product_.sums + cell / Vectors * kMaxTaskRows + (pass_ * Vectors + cell % Vectors) * kLanes;
+    if constexpr (kRunsOn && kShape.offset != 0) {
+      const auto factors = [&](int pair) {
+        return Ints((Words(factor_of(decoder, 2 * pair)) & 0xffffU) | Words(factor_of(decoder, 2 * pair + 1)) << 16);
+      };
+      total -= weighted_sums(slice, factors) * kShape.offset;
+    }
     const float activation_scale = slice.scales[static_cast<unsigned>(column_ + span * kShape.span) / 32];
     Floats sum = fused(to_floats(total), decoder.scale(span) * activation_scale, load<Floats>(address));
     if constexpr (kShape.has_mins) {
@@ -196,19 +221,26 @@ class BlockKernel {
     if constexpr (kGroups == 1) {
       return broadcast(int32_t{slice.sums32[column_ / 32]});
     } else {
-      const int16_t* sums = kShape.group == 32 ? slice.sums32 : slice.sums16;
-      Ints total{};
-#pragma GCC unroll 8
-      for (int pair = 0; pair < kGroups / 2; ++pair) {
-        total = add_pair_products(total, decoder.min_pair(pair), broadcast(load<int32_t>(sums + 2 * pair)));
-      }
-      return total;
+      return weighted_sums(slice, [&](int pair) { return decoder.min_pair(pair); });
     }
+  }
+
+  // Of each group's activations. `weights_of` gives the weights of two groups, as 16-bit halves.
+  template <class Weights>
+  static Ints weighted_sums(const ActivationSlice& slice, const Weights& weights_of) {
+    const int16_t* sums = kShape.group == 32 ? slice.sums32 : slice.sums16;
+    Ints total{};
+#pragma GCC unroll 8
+    for (int pair = 0; pair < kGroups / 2; ++pair) {
+      total = add_pair_products(total, weights_of(pair), broadcast(load<int32_t>(sums + 2 * pair)));
+    }
+    return total;
   }
 
   const BlockProduct product_;
   Decoder decoders_[Vectors];
   const ActivationSlice* slices_ = nullptr;
+  int pass_ = 0;
   int column_ = 0;  // of the block, in its slice
 };
 
@@ -225,10 +257,10 @@ template <class Decoder>
         Words* quants = panel.quants + (block * kShape.block_values + group * kShape.group) / 4;
 #pragma GCC unroll 8
         for (int word = 0; word < kShape.group / 4; ++word) {
-          prefetch_share<Decoder>(tile, block, group, word, prefetch_ahead);
+          prefetch_share<Decoder, kParts>(tile, block, vector, group, word, prefetch_ahead);
           quants[word] = decoder.quants(group, word);
         }
-        if constexpr (kShape.groups_in_span() > 1) panel.sub_scales[group] = decoder.sub_scale(group);
+        if constexpr (kShape.groups_in_span() > 1) panel.factors[group] = factor_of(decoder, group);
         if constexpr (kShape.groups_in_span() > 1 && kShape.has_mins) {
           if (group % 2 == 0) panel.min_pairs[group / 2] = decoder.min_pair(group / 2);
         }
@@ -244,8 +276,10 @@ enum class TileKernels { kOneToken, kFewTokens };
 
 template <class Decoder, TileKernels Wanted, int Tokens>
 constexpr auto tile_kernel() -> void (*)(const BlockProduct&) {
-  if constexpr (Tokens == 1 || (Wanted == TileKernels::kFewTokens && 2 * kParts * Tokens <= kAccumulators + 4)) {
-    return BlockKernel<Decoder, kParts, Tokens>::run;
+  if constexpr (Tokens == 1 || Wanted == TileKernels::kFewTokens) {
+    constexpr int kMostCells = kAccumulators * 2 / 3;  // decoding needs registers too
+    constexpr int kPasses = (kParts * Tokens + kMostCells - 1) / kMostCells;
+    return BlockKernel<Decoder, kParts / kPasses, Tokens, kPasses>::run;
   }
   return nullptr;
 }

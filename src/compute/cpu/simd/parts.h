@@ -62,12 +62,10 @@ struct BlockProduct {
 struct Panel {
   Words quants[kSliceColumns / 4];
   Floats scales[16];
-  Ints sub_scales[16];
+  Ints factors[16];
   Ints min_pairs[8];
   Floats min_scales[8];
 };
-
-inline constexpr int kPanelVectors = 2;
 
 // The kernels of one quantised type.
 struct BlockKernels {

@@ -97,20 +97,20 @@ void rotate(bool adjacent, const float* angles, int pairs, const float* input, f
 
 // Fills in the sums of the slice's first `count` quants.
 void sum_quants(ActivationSlice& slice, int count) {
+  using Halves = int16_t __attribute__((vector_size(sizeof(Words))));
   for (int at = 0; at < count; at += sizeof(Words)) {
-    ByteDot<1> dot;
-    dot.start(Ints{});
-    dot.add(Words(broadcast(0x01010101)), load<Ints>(slice.quants + at), 0, 1);
-    const Ints by16 = across_lanes<2>(dot.sum(), kPlus);
-    const Ints by32 = by16 + exchange_lanes<4>(by16);
+    const auto quants = load<Words>(slice.quants + at);
+    const Halves pairs = (Halves(quants << 8) >> 8) + (Halves(quants) >> 8);
+    const Ints by16 = across_lanes<2>(add_pair_products(Ints{}, Ints(pairs), broadcast(0x00010001)), kPlus);
 #pragma GCC unroll 4
     for (int lane = 0; lane < kLanes; lane += 4) {
       slice.sums16[at / 16 + lane / 4] = static_cast<int16_t>(by16[lane]);
       slice.offsets16[at / 16 + lane / 4] = -128 * by16[lane];
-      if (lane % 8 != 0) continue;
-      slice.sums32[at / 32 + lane / 8] = static_cast<int16_t>(by32[lane]);
-      slice.offsets32[at / 32 + lane / 8] = -128 * by32[lane];
     }
+  }
+  for (int group = 0; group < count / 32; ++group) {
+    slice.sums32[group] = static_cast<int16_t>(slice.sums16[2 * group] + slice.sums16[2 * group + 1]);
+    slice.offsets32[group] = -128 * slice.sums32[group];
   }
 }
 

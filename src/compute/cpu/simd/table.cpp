@@ -17,27 +17,25 @@ uint32_t probe_read(const std::byte* bytes, size_t count) {
 }
 
 // With 4-bit weights, the case that is cheapest without VNNI.
-uint64_t probe_multiply(int rounds) {
-  constexpr int kChains = kAccumulators / 2;
+[[gnu::flatten]] uint64_t probe_multiply(int rounds) {
+  constexpr int kCells = kPanelVectors * kPanelTokens;
   constexpr int kSteps = 8;
-  static volatile int32_t operands[kChains + kSteps];
-  ByteDot<4> chains[kChains];
-  for (ByteDot<4>& chain : chains) chain.start(Ints{});
-  Ints activations[kChains];
-  for (int chain = 0; chain < kChains; ++chain) activations[chain] = broadcast(operands[chain]);
+  static ActivationSlice slices[kPanelTokens];
+  static Words weights[kSteps][kPanelVectors];
+  Ints factors[kPanelVectors] = {};
+  ByteDots<4, kPanelVectors, kPanelTokens> dots;
+#pragma GCC unroll 24
+  for (int cell = 0; cell < kCells; ++cell) dots.start(cell, Ints{});
   for (int round = 0; round < rounds; ++round) {
+    // All operands are zero. The compiler must not know that, or it would skip the work.
+    asm volatile("" : : "r"(slices), "r"(weights), "r"(factors) : "memory");
 #pragma GCC unroll 8
-    for (int step = 0; step < kSteps; ++step) {
-      const auto weights = Words(broadcast(operands[kChains + step]));
-#pragma GCC unroll 16
-      for (int chain = 0; chain < kChains; ++chain) chains[chain].add(weights, activations[chain], step, kSteps);
-    }
+    for (int step = 0; step < kSteps; ++step) dots.add(weights[step], factors, slices, 0, step, kSteps);
   }
   Ints total{};
-#pragma GCC unroll 16
-  for (const ByteDot<4>& chain : chains) total += chain.sum();
-  // The total is zero, but the compiler cannot know that, and so must do the work.
-  return uint64_t{kChains * kSteps * sizeof(Words)} * rounds + across_lanes(total, kPlus)[0];
+#pragma GCC unroll 24
+  for (int cell = 0; cell < kCells; ++cell) total += dots.sum(cell);
+  return uint64_t{kCells * kSteps * sizeof(Words)} * rounds + across_lanes(total, kPlus)[0];
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // This folder is compiled once per instruction set, into the namespace that KHIPU_ISA names. A set supplies one short
-// header: its vector types, its register budget, and the instructions that C++ operators on vectors do not give.
+// header in isa/: its vector types, its register budget, and the instructions that C++ operators on vectors do not
+// give. That header also picks, from dots/, the way to multiply bytes.
 //
 // The linker keeps one copy of each inline function, and might keep one compiled here for a CPU that cannot run it. So
 // code in this folder calls nothing from outside its namespace that could be left uninlined; a test checks the objects.
@@ -84,8 +85,14 @@ inline constexpr auto kGreater = [](auto a, auto b) { return a > b ? a : b; };
 
 // See twins::sum_by_halves.
 inline float sum_by_halves(const Floats (&partial)[kParts]) {
-  static_assert(kParts <= 2);
-  return across_lanes(kParts == 1 ? partial[0] : partial[0] + partial[kParts - 1], kPlus)[0];
+  Floats sums[kParts];
+  std::memcpy(sums, partial, sizeof sums);
+#pragma GCC unroll 2
+  for (int half = kParts / 2; half > 0; half /= 2) {
+#pragma GCC unroll 2
+    for (int part = 0; part < half; ++part) sums[part] += sums[part + half];
+  }
+  return across_lanes(sums[0], kPlus)[0];
 }
 
 inline Floats magnitudes(Floats x) { return Floats(Words(x) & 0x7fffffffU); }
@@ -113,11 +120,10 @@ inline Floats hyperbolic_tangent(Floats x) {
   return magnitudes(x) < kTanhSeriesLimit ? series(kTanhSeries, x * x) * x : 1 - 2 / (exponential(x + x) + 1);
 }
 
-// Starts to fetch the line `ahead` bytes past `address`, which need not be memory of ours. GCC drops calls to a
-// function whose only effect is __builtin_prefetch.
+// Starts to fetch the line `ahead` bytes past `address`, which need not be memory of ours.
 inline void prefetch(const void* address, intptr_t ahead) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave an object
-  asm volatile("prefetcht0 %a0" : : "p"(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(address) + ahead)));
+  prefetch_line(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(address) + ahead));
 }
 
 inline intptr_t distance(const void* from, const void* to) {

@@ -1,11 +1,10 @@
 // The instructions of AVX-512 (F, BW, DQ, VL) with VNNI that plain vector operators do not reach. Read vectors.h first.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "compute/cpu/kernels.h"
 
 #ifdef KHIPU_EMULATE_AVX512
-#include "compute/cpu/simd/emulated_avx512.h"
+#include "compute/cpu/simd/isa/emulated_avx512.h"
 #else
 #include <immintrin.h>
 #endif
@@ -20,6 +19,7 @@ using Bytes = uint8_t __attribute__((vector_size(64)));
 
 // Of 32 registers.
 inline constexpr int kAccumulators = 24;
+inline constexpr int kPanelVectors = 2;
 inline constexpr int kPanelTokens = 6;
 
 inline Floats broadcast(float value) { return Floats(_mm512_set1_ps(value)); }
@@ -69,28 +69,26 @@ inline Words load_strided(const std::byte* first, size_t stride) {
 inline Words zip_low(Words a, Words b) { return Words(_mm512_unpacklo_epi32(__m512i(a), __m512i(b))); }
 inline Words zip_high(Words a, Words b) { return Words(_mm512_unpackhi_epi32(__m512i(a), __m512i(b))); }
 
-// vpdpbusd wants unsigned weights, so signed ones are raised by 128.
-inline constexpr int kSignedOffset = 128;
-inline Words from_signed(Words weights) { return weights ^ 0x80808080U; }
-
-// Sums, in each lane, products of four weights of `Bits` bits and four signed activations.
-template <int Bits>
-class ByteDot {
- public:
-  void start(Ints sum) { sum_ = sum; }
-  void add(Words weights, Ints activations, int /*step*/, int /*steps*/) {
-    sum_ = Ints(_mm512_dpbusd_epi32(__m512i(sum_), __m512i(weights), __m512i(activations)));
-  }
-  // Makes the compiler finish the additions so far at this point.
-  void settle() {
+// Makes the compiler have the value in a register at this point.
+inline void pin([[maybe_unused]] Ints& value) {
 #ifndef KHIPU_EMULATE_AVX512
-    asm volatile("" : "+v"(sum_));
+  asm volatile("" : "+v"(value));
 #endif
-  }
-  Ints sum() const { return sum_; }
+}
 
- private:
-  Ints sum_;
-};
+// GCC drops calls to a function whose only effect is __builtin_prefetch.
+inline void prefetch_line(const void* address) { asm volatile("prefetcht0 %a0" : : "p"(address)); }
+
+// vpdpbusd wants unsigned weights, so signed ones are raised by this.
+inline constexpr int kSignedOffset = 128;
+
+// Adds to each lane the products of its four weights and the activations from `4 * step` on.
+inline Ints dot(Ints sum, Words weights, const int8_t* activations, int step) {
+  int32_t four = 0;
+  __builtin_memcpy(&four, activations + 4 * step, sizeof four);
+  return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights), __m512i(broadcast(four))));
+}
 
 }  // namespace khipu::cpu::KHIPU_ISA
+
+#include "compute/cpu/simd/dots/fused.h"

@@ -1,10 +1,10 @@
-// The instructions of AVX2 with FMA and F16C that plain vector operators do not reach. avx512.h describes each.
+// The instructions of AVX2 with FMA and F16C, and perhaps AVX-VNNI, that plain vector operators do not reach. avx512.h
+// describes each.
 #pragma once
 
 #include <immintrin.h>
 
-#include <cstddef>
-#include <cstdint>
+#include "compute/cpu/kernels.h"
 
 namespace khipu::cpu::KHIPU_ISA {
 
@@ -16,7 +16,12 @@ using Bytes = uint8_t __attribute__((vector_size(32)));
 
 // Of 16 registers.
 inline constexpr int kAccumulators = 12;
+inline constexpr int kPanelVectors = 2;
+#ifdef KHIPU_VNNI
+inline constexpr int kPanelTokens = 6;
+#else
 inline constexpr int kPanelTokens = 4;
+#endif
 
 inline Floats broadcast(float value) { return _mm256_set1_ps(value); }
 inline Ints broadcast(int32_t value) { return Ints(_mm256_set1_epi32(value)); }
@@ -66,33 +71,30 @@ inline Words load_strided(const std::byte* first, size_t stride) {
 inline Words zip_low(Words a, Words b) { return Words(_mm256_unpacklo_epi32(__m256i(a), __m256i(b))); }
 inline Words zip_high(Words a, Words b) { return Words(_mm256_unpackhi_epi32(__m256i(a), __m256i(b))); }
 
-// Raised by 128, weights would saturate vpmaddubsw. They stay signed, and their signs move to the activations.
-inline constexpr int kSignedOffset = 0;
-inline Words from_signed(Words weights) { return weights; }
+inline void pin(Ints& value) { asm volatile("" : "+x"(value)); }
+inline void prefetch_line(const void* address) { asm volatile("prefetcht0 %a0" : : "p"(address)); }
 
-template <int Bits>
-class ByteDot {
- public:
-  void start(Ints sum) { sum_ = sum; }
-  void add(Words weights, Ints activations, int step, int steps) {
-    // A 16-bit lane holds this many sums of two products, each at most 2 * (2^Bits - 1) * 127.
-    constexpr int kCapacity = Bits == 8 ? 1 : 128 >> Bits;
-    const auto w = __m256i(weights);
-    const auto a = __m256i(activations);
-    const __m256i pairs =
-        Bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w)) : _mm256_maddubs_epi16(w, a);
-    pending_ = step % kCapacity == 0 ? pairs : _mm256_add_epi16(pending_, pairs);
-    if ((step + 1) % kCapacity == 0 || step + 1 == steps) {
-      sum_ = add_pair_products(sum_, Ints(pending_), broadcast(0x00010001));
-    }
-  }
-  // Makes the compiler finish the additions so far at this point.
-  void settle() { asm volatile("" : "+x"(sum_), "+x"(pending_)); }
-  Ints sum() const { return sum_; }
+inline Ints broadcast_word(const void* address) { return Ints(_mm256_broadcastd_epi32(_mm_loadu_si32(address))); }
 
- private:
-  Ints sum_;
-  __m256i pending_{};
-};
+#ifdef KHIPU_VNNI
+inline constexpr int kSignedOffset = 128;
+
+inline Ints dot(Ints sum, Words weights, const int8_t* activations, int step) {
+  const Ints four = broadcast_word(activations + 4 * step);
+#ifdef __AVXVNNI__
+  return Ints(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(weights), __m256i(four)));
+#else
+  // For tests on CPUs that lack the instruction.
+  for (int at = 0; at < 32; at += 8) sum += Ints(weights >> at & 0xffU) * (Ints(Words(four) << (24 - at)) >> 24);
+  return sum;
+#endif
+}
+#endif
 
 }  // namespace khipu::cpu::KHIPU_ISA
+
+#ifdef KHIPU_VNNI
+#include "compute/cpu/simd/dots/fused.h"
+#else
+#include "compute/cpu/simd/dots/pairs.h"
+#endif

@@ -1,0 +1,48 @@
+// As fused.h, for AVX2 alone. It adds pairs of products in 16-bit lanes for as long as those hold them, and the
+// instruction that widens them multiplies by a group's sub-scale for free.
+#pragma once
+
+namespace khipu::cpu::KHIPU_ISA {
+
+// Raised by 128, weights would saturate vpmaddubsw. They stay signed, and their signs move to the activations.
+inline constexpr int kSignedOffset = 0;
+
+inline constexpr bool kDotsTakeFactors = true;
+// In both halves of each lane.
+inline Ints as_factor(Ints sub_scale) { return Ints(Words(sub_scale) << 16 | (Words(sub_scale) & 0xffffU)); }
+
+template <int Bits, int Vectors, int Tokens>
+class ByteDots {
+ public:
+  void start(int cell, Ints sum) { sums_[cell] = sum; }
+
+  void add(const Words (&weights)[Vectors], const Ints (&factors)[Vectors], const ActivationSlice* slices, int column,
+           int step, int steps) {
+    // A 16-bit lane holds this many sums of two products, each at most 2 * (2^Bits - 1) * 127.
+    constexpr int kCapacity = Bits == 8 ? 1 : 128 >> Bits;
+#pragma GCC unroll 24
+    for (int cell = 0; cell < Vectors * Tokens; ++cell) {
+      const auto w = __m256i(weights[cell % Vectors]);
+      const auto a = __m256i(broadcast_word(slices[cell / Vectors].quants + column + 4 * step));
+      const __m256i pairs =
+          Bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w)) : _mm256_maddubs_epi16(w, a);
+      Ints& pending = pending_[cell];
+      pending = Ints(step % kCapacity == 0 ? pairs : _mm256_add_epi16(__m256i(pending), pairs));
+      // Left to itself, GCC multiplies first and adds later, and spills the products.
+      if (kCapacity > 1) pin(pending);
+      if ((step + 1) % kCapacity == 0 || step + 1 == steps) {
+        sums_[cell] = add_pair_products(sums_[cell], pending, factors[cell % Vectors]);
+        if (kCapacity < steps) pin(sums_[cell]);
+      }
+    }
+  }
+
+  void settle() {}
+  Ints sum(int cell) const { return sums_[cell]; }
+
+ private:
+  Ints sums_[Vectors * Tokens];
+  Ints pending_[Vectors * Tokens] = {};
+};
+
+}  // namespace khipu::cpu::KHIPU_ISA
