@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "compute/cpu/head_row.h"
 #include "compute/cpu/twins/twins.h"
@@ -9,7 +10,6 @@
 namespace khipu::cpu {
 namespace {
 
-constexpr int kSegmentRows = kSegmentPages * kPageRows;
 // Bounds the partial results that are kept when segments are tasks of their own.
 constexpr int kPartialsPerThread = 64;
 
@@ -88,7 +88,7 @@ GatheredRows Attention::gathered_for(int row, int head) const {
 QueryRange Attention::range_of(int query, int head) const {
   const Attend& op = *job_.op;
   const int query_head = head * group_ + query % group_;
-  QueryRange range = seen_[query / group_ * lists_ + head % lists_];
+  QueryRange range = seen_[row_of(query) * lists_ + head % lists_];
   if (!op.alibi_slopes.empty()) range.slope = op.alibi_slopes[query_head];
   if (!op.distance_biases.empty())
     range.biases = &op.distance_biases[op.distance_biases.size() / job_.heads * query_head];
@@ -96,33 +96,50 @@ QueryRange Attention::range_of(int query, int head) const {
 }
 
 void Attention::find_blocks() {
-  blocks_.clear();
   const int rows = static_cast<int>(job_.tokens.size());
-  seen_.clear();
   const bool gathers = job_.op->gathering.has_value();
+  seen_.clear();
+  runs_.clear();
   for (int row = 0; row < rows; ++row) {
     for (int list = 0; list < lists_; ++list) {
       seen_.push_back(gathers ? QueryRange{.end = gathered_for(row, list).size()} : rows_seen_by(token_of(row)));
     }
+    if (row == 0 || gathers || token_of(row).sequence != token_of(row - 1).sequence) runs_.push_back({row, row});
+    ++runs_.back().end;
   }
-  int tasks = 0;
-  for (int first = 0, end = 0; first < rows; first = end) {
-    end = first + 1;
-    while (!gathers && end < rows && token_of(end).sequence == token_of(first).sequence) ++end;
-    for (int head = 0; head < job_.track->heads; ++head) {
-      for (int query = first * group_; query < end * group_; query += kMaxTaskQueries) {
-        const int count = std::min(kMaxTaskQueries, end * group_ - query);
-        const int first_segment = range_of(query, head).first / kSegmentRows;
-        const int end_segment =
-            std::max(divide_up(range_of(query + count - 1, head).end, kSegmentRows), first_segment + 1);
-        blocks_.push_back({head, query, count, first_segment, end_segment, tasks});
-        tasks += end_segment - first_segment;
+  const bool may_share = !gathers && !uses_distances();
+  const auto start_of = [&](const Run& run) { return whole_segments(run.first); };
+  if (may_share) std::ranges::sort(runs_, std::less(), start_of);
+
+  order_.clear();
+  blocks_.clear();
+  int first_query = 0;
+  for (auto run = runs_.begin(); run != runs_.end(); ++run) {
+    for (int row = run->first; row < run->end; ++row) order_.push_back(row);
+    if (may_share && run + 1 != runs_.end() && start_of(*run).starts_like(start_of(*(run + 1)))) continue;
+    const int end_query = static_cast<int>(order_.size()) * group_;
+    add_blocks(std::exchange(first_query, end_query), end_query);
+  }
+}
+
+void Attention::add_blocks(int first_query, int end_query) {
+  for (int head = 0; head < job_.track->heads; ++head) {
+    for (int query = first_query; query < end_query; query += kMaxTaskQueries) {
+      const int count = std::min(kMaxTaskQueries, end_query - query);
+      QueryRange seen = range_of(query, head);
+      for (int last = query + count - 1; last > query; last -= group_) {
+        const QueryRange range = range_of(last, head);
+        seen = {std::min(seen.first, range.first), std::max(seen.end, range.end)};
       }
+      const int first_segment = seen.first / kSegmentRows;
+      const int end_segment = std::max(divide_up(seen.end, kSegmentRows), first_segment + 1);
+      blocks_.push_back(
+          {head, query, count, first_segment, end_segment, blocks_.empty() ? 0 : blocks_.back().end_task()});
     }
   }
 }
 
-Attention::Partial Attention::partial(size_t index) {
+Attention::Partial Attention::partial(size_t index) const {
   return {&parts_[index * kMaxTaskQueries], {sums_[index * kMaxTaskQueries], sums_.stride}};
 }
 
@@ -132,57 +149,93 @@ void Attention::attend(const Job& job) {
   lists_ = job.op->gathering ? job.op->gathering->lists : 1;
   find_blocks();
   const int blocks = static_cast<int>(blocks_.size());
-  const int segments = blocks_.back().first_task + blocks_.back().end_segment - blocks_.back().first_segment;
-  if (blocks >= workers_.wanted_tasks() || segments == blocks || segments > kPartialsPerThread * workers_.pool.size()) {
-    return workers_.pool.run(blocks, [&](int task, int thread) {
-      const Block& block = blocks_[task];
-      const Partial merged = partial(2 * thread);
-      const Partial next = partial(2 * thread + 1);
-      attend_segment(block, block.first_segment, merged, thread);
-      for (int segment = block.first_segment + 1; segment < block.end_segment; ++segment) {
-        attend_segment(block, segment, next, thread);
-        merge(block, next, merged);
-      }
-      write_result(block, merged);
-    });
-  }
-  workers_.pool.run(segments, [&](int task, int thread) {
-    const Block& block = *(std::ranges::upper_bound(blocks_, task, {}, &Block::first_task) - 1);
-    attend_segment(block, block.first_segment + task - block.first_task, partial(task), thread);
-  });
-  workers_.pool.run(blocks, [&](int task, int /*thread*/) {
+  if (blocks >= workers_.wanted_tasks() || blocks_.back().end_task() == blocks) return attend_by_block();
+  attend_by_segment();
+}
+
+void Attention::attend_by_block() {
+  workers_.pool.run(static_cast<int>(blocks_.size()), [&](int task, int thread) {
     const Block& block = blocks_[task];
-    for (int later = 1; later < block.end_segment - block.first_segment; ++later) {
-      merge(block, partial(block.first_task + later), partial(block.first_task));
+    const Partial merged = partial(2 * thread);
+    const Partial next = partial(2 * thread + 1);
+    attend_segment(block, block.first_segment, merged, thread);
+    for (int segment = block.first_segment + 1; segment < block.end_segment; ++segment) {
+      attend_segment(block, segment, next, thread);
+      for (int index = 0; index < block.count; ++index) merge(next.from(index), merged.from(index));
     }
-    write_result(block, partial(block.first_task));
+    for (int index = 0; index < block.count; ++index) {
+      write_result(block.first_query + index, block.head, merged.from(index));
+    }
   });
 }
 
+// Each block keeps one partial result, which starts as that of its first segment. The others hold a wave of segments.
+void Attention::attend_by_segment() {
+  const int blocks = static_cast<int>(blocks_.size());
+  const int tasks = blocks_.back().end_task();
+  const int wave = kPartialsPerThread * workers_.pool.size() - blocks;
+  const int most_queries = std::ranges::max(blocks_, {}, &Block::count).count;
+  for (int first = 0; first < tasks; first += wave) {
+    const int end = std::min(first + wave, tasks);
+    workers_.pool.run(end - first, [&](int offset, int thread) {
+      const auto block = std::ranges::upper_bound(blocks_, first + offset, {}, &Block::first_task) - 1;
+      const int later = first + offset - block->first_task;
+      const Partial result = partial(later == 0 ? block - blocks_.begin() : blocks + offset);
+      attend_segment(*block, block->first_segment + later, result, thread);
+    });
+    workers_.for_rows(blocks * most_queries, [&](int slot, int /*thread*/) {
+      const Block& block = blocks_[slot / most_queries];
+      const int index = slot % most_queries;
+      if (index >= block.count) return;
+      const Partial merged = partial(slot / most_queries).from(index);
+      for (int task = std::max(block.first_task + 1, first); task < std::min(block.end_task(), end); ++task) {
+        merge(partial(blocks + task - first).from(index), merged);
+      }
+      if (end == tasks) write_result(block.first_query + index, block.head, merged);
+    });
+  }
+}
+
+// Neighbours that have the segment in the same pages read it together.
 void Attention::attend_segment(const Block& block, int segment, Partial result, int thread) const {
+  const auto reads_along = [&](int query) {
+    const int row = row_of(query);
+    const int before = row_of(query - 1);
+    return token_of(row).sequence == token_of(before).sequence ||
+           whole_segments(row).shares(whole_segments(before), segment);
+  };
+  Block readers = block;
+  for (int first = 0; first < block.count; first += readers.count) {
+    readers.first_query = block.first_query + first;
+    readers.count = 1;
+    while (first + readers.count < block.count && reads_along(readers.first_query + readers.count)) ++readers.count;
+    attend_pages(readers, segment, result.from(first), thread);
+  }
+}
+
+void Attention::attend_pages(const Block& readers, int segment, Partial result, int thread) const {
   const Track& track = *job_.track;
   const FloatRows queries{queries_[thread * kMaxTaskQueries], queries_.stride};
   QueryRange ranges[kMaxTaskQueries];
-  for (int index = 0; index < block.count; ++index) {
-    const int query = block.first_query + index;
-    ranges[index] = range_of(query, block.head);
-    const float* source = job_.queries[query / group_] + (block.head * group_ + query % group_) * track.key_width;
+  for (int index = 0; index < readers.count; ++index) {
+    const int query = readers.first_query + index;
+    ranges[index] = range_of(query, readers.head);
+    const float* source = job_.queries[row_of(query)] + (readers.head * group_ + query % group_) * track.key_width;
     std::memcpy(queries[index], source, track.key_width * sizeof(float));
   }
   const Attend& op = *job_.op;
-  const int sequence = token_of(block.first_query / group_).sequence;
-  const bool uses_distances = !op.alibi_slopes.empty() || !op.distance_biases.empty();
+  const int row = row_of(readers.first_query);
   AttentionTask task{
       .track = &track,
-      .pages = job_.step->pages_of(sequence, track.table),
-      .head_offset = track.page_offset + block.head * track.head_bytes(),
+      .pages = pages_of(row),
+      .head_offset = track.page_offset + readers.head * track.head_bytes(),
       .first_page = std::max(segment * kSegmentPages, ranges[0].first / kPageRows),
-      .end_page = std::min((segment + 1) * kSegmentPages, divide_up(ranges[block.count - 1].end, kPageRows)),
+      .end_page = std::min((segment + 1) * kSegmentPages, divide_up(ranges[readers.count - 1].end, kPageRows)),
       .scale = op.scale,
       .soft_cap = op.soft_cap,
-      .positions = uses_distances ? job_.step->sequences[sequence].positions : nullptr,
+      .positions = uses_distances() ? job_.step->sequences[token_of(row).sequence].positions : nullptr,
       .bias_reach = static_cast<int>(op.distance_biases.size()) / job_.heads / 2,
-      .count = block.count,
+      .count = readers.count,
       .queries = queries,
       .ranges = ranges,
       .parts = result.parts,
@@ -198,8 +251,8 @@ void Attention::attend_segment(const Block& block, int segment, Partial result, 
     pages[page] = reinterpret_cast<std::byte*>(gathered_[thread]) + page * copies.page_bytes();
   }
   const int count = std::min(ranges[0].end - segment * kSegmentRows, kSegmentRows);
-  gathered_for(block.first_query / group_, block.head).copy(segment * kSegmentRows, count, copies, pages);
-  std::fill_n(ranges, block.count, QueryRange{.end = count});
+  gathered_for(row, readers.head).copy(segment * kSegmentRows, count, copies, pages);
+  std::fill_n(ranges, readers.count, QueryRange{.end = count});
   task.track = &copies;
   task.pages = pages;
   task.head_offset = 0;
@@ -209,41 +262,34 @@ void Attention::attend_segment(const Block& block, int segment, Partial result, 
 }
 
 // A segment in which a query saw no row is there for the block's other queries, and must leave no trace on it.
-void Attention::merge(const Block& block, Partial next, Partial merged) const {
+void Attention::merge(Partial next, Partial merged) const {
   const RowKernels& rows = workers_.kernels.rows;
   const int width = job_.track->value_width;
-  for (int query = 0; query < block.count; ++query) {
-    SoftmaxPart& into = merged.parts[query];
-    const SoftmaxPart& part = next.parts[query];
-    if (part.total == 0) continue;
-    if (into.total == 0) {
-      into = part;
-      std::memcpy(merged.sums[query], next.sums[query], width * sizeof(float));
-      continue;
-    }
-    if (part.maximum > into.maximum) {
-      const float factor = twins::exponential(into.maximum - part.maximum);
-      into = {part.maximum, into.total * factor + part.total};
-      rows.scale(merged.sums[query], factor, merged.sums[query], width);
-      rows.add(merged.sums[query], next.sums[query], merged.sums[query], width);
-    } else {
-      const float factor = twins::exponential(part.maximum - into.maximum);
-      into.total += part.total * factor;
-      rows.add_scaled(next.sums[query], factor, merged.sums[query], width);
-    }
+  SoftmaxPart& into = *merged.parts;
+  const SoftmaxPart& part = *next.parts;
+  if (part.total == 0) return;
+  if (into.total == 0) {
+    into = part;
+    std::memcpy(merged.sums[0], next.sums[0], width * sizeof(float));
+  } else if (part.maximum > into.maximum) {
+    const float factor = twins::exponential(into.maximum - part.maximum);
+    into = {part.maximum, into.total * factor + part.total};
+    rows.scale(merged.sums[0], factor, merged.sums[0], width);
+    rows.add(merged.sums[0], next.sums[0], merged.sums[0], width);
+  } else {
+    const float factor = twins::exponential(part.maximum - into.maximum);
+    into.total += part.total * factor;
+    rows.add_scaled(next.sums[0], factor, merged.sums[0], width);
   }
 }
 
-void Attention::write_result(const Block& block, Partial merged) const {
+void Attention::write_result(int query, int track_head, Partial merged) const {
   const int width = job_.track->value_width;
-  for (int index = 0; index < block.count; ++index) {
-    const int query = block.first_query + index;
-    const int head = block.head * group_ + query % group_;
-    const SoftmaxPart& part = merged.parts[index];
-    const float sink = job_.op->sinks.empty() ? 0 : twins::exponential(job_.op->sinks[head] - part.maximum);
-    const float factor = part.total == 0 ? 0 : 1 / (part.total + sink);
-    workers_.kernels.rows.scale(merged.sums[index], factor, job_.result[query / group_] + head * width, width);
-  }
+  const int head = track_head * group_ + query % group_;
+  const SoftmaxPart& part = *merged.parts;
+  const float sink = job_.op->sinks.empty() ? 0 : twins::exponential(job_.op->sinks[head] - part.maximum);
+  const float factor = part.total == 0 ? 0 : 1 / (part.total + sink);
+  workers_.kernels.rows.scale(merged.sums[0], factor, job_.result[row_of(query)] + head * width, width);
 }
 
 }  // namespace khipu::cpu

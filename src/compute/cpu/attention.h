@@ -5,16 +5,12 @@
 #include <vector>
 
 #include "compute/cpu/gathering.h"
-#include "compute/cpu/tasks/attention.h"
+#include "compute/cpu/segments.h"
 #include "compute/cpu/workers.h"
 #include "compute/device.h"
 #include "compute/ops/attention.h"
 
 namespace khipu::cpu {
-
-// A query's softmax is taken over runs of this many pages on their own, which are then merged in order. That is so for
-// every query, so that threads can share a long context without changing a bit.
-inline constexpr int kSegmentPages = 8;
 
 class Attention {
  public:
@@ -43,8 +39,9 @@ class Attention {
   void attend(const Job& job);
 
  private:
-  // Queries of one sequence, or of one token if rows are gathered, that share a head of the track. Query i is head i %
-  // group of row i / group, where `group` heads share each head of the track.
+  // Queries that share a head of the track. They are those of one token if rows are gathered, and otherwise of
+  // sequences that start in the same pages. Query i is head i % group of row order_[i / group], where `group` heads
+  // share each head of the track.
   struct Block {
     int head;
     int first_query;
@@ -52,22 +49,40 @@ class Attention {
     int first_segment;
     int end_segment;
     int first_task;  // when the segments are tasks of their own
+
+    int end_task() const { return first_task + end_segment - first_segment; }
+  };
+  // Neighbouring rows of the queries.
+  struct Run {
+    int first;
+    int end;
   };
   // The softmaxes of a block over one segment, or merged over several.
   struct Partial {
     SoftmaxPart* parts;
     FloatRows sums;
+
+    Partial from(int query) const { return {parts + query, {sums[query], sums.stride}}; }
   };
 
   const StepToken& token_of(int row) const { return job_.step->tokens[job_.tokens[row]]; }
+  int row_of(int query) const { return order_[query / group_]; }
+  std::byte* const* pages_of(int row) const { return job_.step->pages_of(token_of(row).sequence, job_.track->table); }
+  WholeSegments whole_segments(int row) const { return {pages_of(row), seen_[row]}; }
+  bool uses_distances() const { return !job_.op->alibi_slopes.empty() || !job_.op->distance_biases.empty(); }
   QueryRange rows_seen_by(const StepToken& token) const;
   GatheredRows gathered_for(int row, int head) const;
   QueryRange range_of(int query, int head) const;
   void find_blocks();
-  Partial partial(size_t index);
+  void add_blocks(int first_query, int end_query);
+  Partial partial(size_t index) const;
+  void attend_by_block();
+  void attend_by_segment();
   void attend_segment(const Block& block, int segment, Partial result, int thread) const;
-  void merge(const Block& block, Partial next, Partial merged) const;
-  void write_result(const Block& block, Partial merged) const;
+  void attend_pages(const Block& readers, int segment, Partial result, int thread) const;
+  // These two take the first query of a Partial.
+  void merge(Partial next, Partial merged) const;
+  void write_result(int query, int track_head, Partial merged) const;
 
   Workers& workers_;
   FloatRows scratch_;   // a row for each thread
@@ -76,6 +91,8 @@ class Attention {
   SoftmaxPart* parts_ = nullptr;
   FloatRows sums_;
   std::vector<QueryRange> seen_;  // by each row of the queries, and there by each list
+  std::vector<Run> runs_;
+  std::vector<int> order_;
   std::vector<Block> blocks_;
   Job job_{};
   int group_ = 1;
