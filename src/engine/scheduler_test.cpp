@@ -66,7 +66,7 @@ TEST_P(EveryKind, RequestsWithCancelsUnderATightLimitAllEndRightly) {
       if (prompt.size() > 200 || random() % 3 == 0) prompt.resize(random() % std::min<size_t>(prompt.size(), 200));
       const int boundary = static_cast<int>(prompt.size());
       prompt = text(static_cast<Token>(random() % 4), 1 + static_cast<int>(random() % 60), prompt);
-      const int reply = static_cast<int>(random() % 12 == 0 ? 70 : random() % 5);
+      const int reply = static_cast<int>(random() % 8 == 0 ? 70 : random() % 5);
       open.emplace_back(world.add(prompt, reply, {boundary}), step);
       open.back().first->owner = random() % 8 == 0 ? 1 : 0;
     }
@@ -89,7 +89,11 @@ TEST_P(EveryKind, RequestsWithCancelsUnderATightLimitAllEndRightly) {
     });
     ASSERT_FALSE(HasFailure()) << "step " << step;
   }
-  for (const int count : {pauses, reused, cancels, accepted}) EXPECT_GT(count, 200);
+  // The load must be such that each of these is common.
+  EXPECT_GT(pauses, 200);
+  EXPECT_GT(reused, 200);
+  EXPECT_GT(cancels, 200);
+  EXPECT_GT(accepted, 200);
 }
 
 TEST_P(EveryKind, AnOpeningThatRequestsShareIsReadOnce) {
