@@ -1,4 +1,4 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -79,6 +79,14 @@ TEST_F(DiskCache, TheCapEvictsTheOldestAndATextThatCannotFitKeepsItsStart) {
   EXPECT_EQ(resumed(full, text(0, 640), {.bytes_per_day = 0}), 320);
   store(full, {text(3, 6400)}, kCap);
   EXPECT_EQ(resumed(full, text(3, 6400), kCap), 25 * 64);
+}
+
+TEST_F(DiskCache, AFileThatCannotBeMadeIsReportedWithTheSystemsReason) {
+  DiskFolder entries(folder, {});
+  fs::create_directory(folder / "1.entry");
+  const std::vector<Token> tokens = {1};
+  const auto add = [&] { entries.add({.tokens = tokens}, 1, 0, [](const Transfer& /*transfer*/) {}, 0); };
+  EXPECT_THAT([&] { entries.index().write(add); }, testing::ThrowsMessage<Error>(testing::HasSubstr("Is a directory")));
 }
 
 TEST_F(DiskCache, AnEntryThatCannotFitEvictsNothing) {

@@ -117,7 +117,8 @@ int64_t DiskFolder::add(const EntryKey& key, size_t bytes, uint64_t seed, const 
   if (bytes > 0) {
     // After a kill the id is given out again, and this file is overwritten.
     const fs::path path = file_of(id);
-    const File file(fdopen(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), "wb"), std::fclose);
+    const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    const File file(descriptor < 0 ? nullptr : fdopen(descriptor, "wb"), std::fclose);
     const auto require = [&](bool written) {
       if (written) return;
       const std::string cause = errno_text();
