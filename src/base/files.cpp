@@ -19,7 +19,8 @@ std::string read_file(const fs::path& path, size_t max_bytes) {
   if (!file) fail("cannot open {}: {}", path.string(), errno_text());
   std::string text;
   std::array<char, 64 * kKiB> chunk;
-  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+  while (!std::feof(file.get()) && !std::ferror(file.get())) {
+    const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get());
     if (text.size() + count > max_bytes) fail("{} is over the limit of {}", path.string(), format_bytes(max_bytes));
     text.append(chunk.data(), count);
   }
@@ -67,7 +68,7 @@ fs::path cache_folder() {
 }
 
 fs::path user_cache_folder() {
-  if (const std::string xdg = environment("XDG_CACHE_HOME"); !xdg.empty()) return xdg;
+  if (std::string xdg = environment("XDG_CACHE_HOME"); !xdg.empty()) return xdg;
   const std::string home = environment("HOME");
   if (home.empty()) fail("cannot find a cache folder: set HOME or XDG_CACHE_HOME");
   return fs::path(home) / ".cache";

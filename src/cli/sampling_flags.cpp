@@ -28,6 +28,7 @@ void set_seed(Options& options, const std::string& text) {
 }  // namespace
 
 void SamplingFlags::add(Flags& flags, const Flag& flag, const Change& change) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of what a std::function owns
   flags.add_setter(flag, [this, change](const std::string& value) {
     Options trial;  // so that a bad value is reported before the model is loaded
     change(trial, value);

@@ -106,7 +106,7 @@ class Metadata {
   }
   template <class T>
   T get_or(std::string_view key, T fallback) const {
-    return has(key) ? get<T>(key) : fallback;
+    return has(key) ? get<T>(key) : fallback;  // NOLINT(performance-unnecessary-value-param)
   }
 
   // For a vocabulary, ask for std::string_view: it copies no text.

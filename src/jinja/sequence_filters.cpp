@@ -16,10 +16,10 @@ namespace {
 Value follow(Value value, const Value& path) {
   if (path.is(Kind::kNone)) return value;
   if (!path.is(Kind::kString)) return item(value, path);
-  for (Text& part : split(path.text(), ".", -1, Side::kLeft)) {
+  for (const Text& part : split(path.text(), ".", -1, Side::kLeft)) {
     const bool index =
         !part.empty() && part.size() < 10 && part.bytes().find_first_not_of("0123456789") == std::string::npos;
-    value = item(value, index ? Value::integer(std::stoi(part.bytes())) : Value(std::move(part)));
+    value = item(value, index ? Value::integer(std::stoi(part.bytes())) : Value(part));
   }
   return value;
 }

@@ -96,7 +96,7 @@ class ReplyAnswer final : public Answer {
       }
       for (size_t index = 0; index < lines_.size(); ++index) drain(choices_[index], lines_[index], events);
     } catch (const Error& failure) {
-      const Output error = error_output(failure);
+      Output error = error_output(failure);
       if (!opened_) return error;
       events.add(JsonText::verbatim(error.body), dialect_->error_event());
       return Output{std::move(events.bytes)};

@@ -11,7 +11,7 @@ void map_sampling_advice(const std::filesystem::path& folder, Metadata& metadata
   const std::filesystem::path path = folder / "generation_config.json";
   if (std::error_code ignored; !exists(path, ignored)) return;
   const Metadata config = read_config(path);
-  const auto copy = [&]<class T>(T /*type*/, std::initializer_list<std::string> names) {
+  const auto copy = [&]<class T>(const T& /*type*/, std::initializer_list<std::string> names) {
     for (const std::string& name : names) {
       const std::string key = "general.sampling." + (name == "temperature" ? "temp" : name);
       try {

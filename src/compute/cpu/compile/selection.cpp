@@ -36,7 +36,7 @@ class Selector {
     const auto rows = static_cast<int>(program_.tokens_of(site_).size());
     int most_candidates = 0;
     for (int row = 0; row < rows; ++row) most_candidates = std::max(most_candidates, candidates_of(row).size());
-    const int parts = std::min(most_parts_ / rows, most_candidates / kLeastPartRows);
+    const int parts = std::min(most_parts_ / std::max(rows, 1), most_candidates / kLeastPartRows);
     ThreadPool& pool = program_.workers().pool;
     if (parts < 2) {
       return pool.run(rows, [&](int row, int thread) {
