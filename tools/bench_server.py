@@ -1,6 +1,6 @@
-"""What HTTP costs eight streams, what the disk cache saves a long prompt, and what n-gram drafts save or cost.
+"""What HTTP costs eight streams, and what a shared prefix, the disk cache and n-gram drafts save.
 
-python tools/bench_server.py MODEL.gguf [streams] [resume] [drafts]
+python tools/bench_server.py MODEL.gguf [streams] [prefix] [resume] [drafts]
 """
 
 import json
@@ -16,34 +16,49 @@ from pathlib import Path
 
 from served import BINARY, Served
 
-STREAMS, DEPTH, REPLY, ROUNDS, LONG = 8, 32, 96, 5, 8192
+STREAMS, DEPTH, REPLY, ROUNDS, PREFIX, LONG = 8, 32, 96, 5, 4096, 8192
 
 
 def some_tokens(count: int) -> list[int]:
     return random.choices(range(1000, 9000), k=count)
 
 
-def stream(server: Served) -> list[float]:
+def stream(server: Served, prompt: list[int]) -> list[float]:
     """When each chunk came."""
-    body = {"prompt": some_tokens(DEPTH), "n_predict": REPLY + 1, "ignore_eos": True, "stream": True}
+    body = {"prompt": prompt, "n_predict": REPLY + 1, "ignore_eos": True, "stream": True}
     with server.open("/completion", body) as connection:
         return [time.monotonic() for line in connection.getresponse() if line.startswith(b"data:")]
 
 
+def rate_of_streams(server: Served, prefixes: list[list[int]]) -> float:
+    """Tokens a second from when all streams have their first token, with the default sampler."""
+    with ThreadPoolExecutor(STREAMS) as pool:
+        times = list(pool.map(lambda prefix: stream(server, prefix + some_tokens(DEPTH)), prefixes))
+    start, end = max(one[0] for one in times), max(one[-1] for one in times)
+    return sum(REPLY + 1 - sum(moment <= start for moment in one) for one in times) / (end - start)
+
+
 def measure_streams(home: Path, model: str) -> None:
-    """From when all streams have their first token, with the default sampler. The two take turns."""
     server, served, plain = Served(home, ["-m", model]), [], []
     bench = f"bench -p 0 -n {REPLY} -d {DEPTH} --streams {STREAMS} -r 1 --no-limits -o json".split()
     for _ in range(ROUNDS):
         plain.append(json.loads(subprocess.check_output([BINARY, *bench, "-m", model]))[0]["avg_ts"])
-        with ThreadPoolExecutor(STREAMS) as pool:
-            times = list(pool.map(stream, [server] * STREAMS))
-        start, end = max(one[0] for one in times), max(one[-1] for one in times)
-        tokens = sum(REPLY + 1 - sum(moment <= start for moment in one) for one in times)
-        served.append(tokens / (end - start))
+        served.append(rate_of_streams(server, [[]] * STREAMS))
     server.stop()
     share = statistics.median(one / other for one, other in zip(served, plain, strict=True))
     print(f"streams: {statistics.median(served):.0f} t/s served, {statistics.median(plain):.0f} in bench, {share:.0%}")
+
+
+def measure_prefix(home: Path, model: str) -> None:
+    """Streams behind one long prefix, in turns with streams that each have their own."""
+    server = Served(home, ["-m", model, "-c", str(2 * PREFIX), "--cache-disk", "0", "--spec-type", "none"])
+    own = [some_tokens(PREFIX) for _ in range(STREAMS)]
+    for prefix in own:
+        server.post("/completion", {"prompt": prefix, "n_predict": 1})
+    rounds = [(rate_of_streams(server, own[:1] * STREAMS), rate_of_streams(server, own)) for _ in range(ROUNDS)]
+    server.stop()
+    shared, apart = map(statistics.median, zip(*rounds, strict=True))
+    print(f"prefix: {shared:.0f} t/s shared, {apart:.0f} apart, {shared / apart:.2f} times")
 
 
 def measure_resume(home: Path, model: str) -> None:
@@ -100,7 +115,12 @@ def measure_drafts(home: Path, model: str) -> None:
 def main() -> None:
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
-    measures = {"streams": measure_streams, "resume": measure_resume, "drafts": measure_drafts}
+    measures = {
+        "streams": measure_streams,
+        "prefix": measure_prefix,
+        "resume": measure_resume,
+        "drafts": measure_drafts,
+    }
     for name in sys.argv[2:] or measures:
         with tempfile.TemporaryDirectory() as home:
             measures[name](Path(home), sys.argv[1])

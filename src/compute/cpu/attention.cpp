@@ -95,7 +95,7 @@ QueryRange Attention::range_of(int query, int head) const {
   return range;
 }
 
-void Attention::find_blocks() {
+void Attention::order_rows() {
   const int rows = static_cast<int>(job_.tokens.size());
   const bool gathers = job_.op->gathering.has_value();
   seen_.clear();
@@ -112,20 +112,27 @@ void Attention::find_blocks() {
   if (may_share) std::ranges::sort(runs_, std::less(), start_of);
 
   order_.clear();
-  blocks_.clear();
-  int first_query = 0;
+  ends_.clear();
   for (auto run = runs_.begin(); run != runs_.end(); ++run) {
     for (int row = run->first; row < run->end; ++row) order_.push_back(row);
     if (may_share && run + 1 != runs_.end() && start_of(*run).starts_like(start_of(*(run + 1)))) continue;
-    const int end_query = static_cast<int>(order_.size()) * group_;
-    add_blocks(std::exchange(first_query, end_query), end_query);
+    ends_.push_back(static_cast<int>(order_.size()) * group_);
   }
 }
 
-void Attention::add_blocks(int first_query, int end_query) {
+// Each block reads its rows again, so blocks are smaller than they can be only if threads would otherwise be idle.
+void Attention::find_blocks() {
+  for (int most_queries = kMaxTaskQueries; most_queries > 0; most_queries /= 2) {
+    blocks_.clear();
+    for (int first = 0; const int end : ends_) add_blocks(std::exchange(first, end), end, most_queries);
+    if (blocks_.back().end_task() >= workers_.pool.size()) return;
+  }
+}
+
+void Attention::add_blocks(int first_query, int end_query, int most_queries) {
   for (int head = 0; head < job_.track->heads; ++head) {
-    for (int query = first_query; query < end_query; query += kMaxTaskQueries) {
-      const int count = std::min(kMaxTaskQueries, end_query - query);
+    for (int query = first_query; query < end_query; query += most_queries) {
+      const int count = std::min(most_queries, end_query - query);
       QueryRange seen = range_of(query, head);
       for (int last = query + count - 1; last > query; last -= group_) {
         const QueryRange range = range_of(last, head);
@@ -147,6 +154,7 @@ void Attention::attend(const Job& job) {
   job_ = job;
   group_ = job.heads / job.track->heads;
   lists_ = job.op->gathering ? job.op->gathering->lists : 1;
+  order_rows();
   find_blocks();
   const int blocks = static_cast<int>(blocks_.size());
   if (blocks >= workers_.wanted_tasks() || blocks_.back().end_task() == blocks) return attend_by_block();

@@ -73,8 +73,9 @@ class Attention {
   QueryRange rows_seen_by(const StepToken& token) const;
   GatheredRows gathered_for(int row, int head) const;
   QueryRange range_of(int query, int head) const;
+  void order_rows();
   void find_blocks();
-  void add_blocks(int first_query, int end_query);
+  void add_blocks(int first_query, int end_query, int most_queries);
   Partial partial(size_t index) const;
   void attend_by_block();
   void attend_by_segment();
@@ -93,6 +94,7 @@ class Attention {
   std::vector<QueryRange> seen_;  // by each row of the queries, and there by each list
   std::vector<Run> runs_;
   std::vector<int> order_;
+  std::vector<int> ends_;  // of each run of queries that may share blocks
   std::vector<Block> blocks_;
   Job job_{};
   int group_ = 1;

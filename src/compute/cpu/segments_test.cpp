@@ -119,6 +119,15 @@ TEST_F(SegmentsTest, SharingChangesNoBitInAnyTreeOfSequences) {
   }
 }
 
+TEST_F(SegmentsTest, QueriesAreSplitOnlyForThreadsThatWouldBeIdle) {
+  const std::vector<Sequence> sequences = {sequence(2 * kSegmentRows, 1)};
+  const std::vector<float> expected = one_by_one(sequences);
+  together(sequences, 2);
+  EXPECT_EQ(pages_read, 2 * kSegmentPages);
+  EXPECT_TRUE(same_bits(expected, together(sequences, 2 * kHeads)));
+  EXPECT_EQ(pages_read, 2 * kSegmentPages * kHeads);
+}
+
 TEST_F(SegmentsTest, MoreSegmentsThanPartialResultsGoInWaves) {
   Sequence deep = sequence(kSegmentRows + 7 * kPageRows, 2);
   // The same 15 pages over and over: no two neighbouring segments are alike, and the test needs little memory.
