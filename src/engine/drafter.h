@@ -34,7 +34,8 @@ class Drafter {
     float speed = 0;  // tokens for each unit of cost
   };
 
-  Length best_length(const std::function<float(int ahead)>& chance, float draft_cost, int most, int load) const;
+  Length best_length(const std::function<float(int ahead)>& chance, float least_chance, float draft_cost, int most,
+                     int load) const;
   Length model_length(int most, int load);
 
   const DraftOptions& options_;
