@@ -85,7 +85,10 @@ TEST_F(DiskCache, AFileThatCannotBeMadeIsReportedWithTheSystemsReason) {
   DiskFolder entries(folder, {});
   fs::create_directory(folder / "1.entry");
   const std::vector<Token> tokens = {1};
-  const auto add = [&] { entries.add({.tokens = tokens}, 1, 0, [](const Transfer& /*transfer*/) {}, 0); };
+  const auto add = [&] {
+    entries.add(
+        {.tokens = tokens}, 1, 0, [](const Transfer& /*transfer*/) {}, 0);
+  };
   EXPECT_THAT([&] { entries.index().write(add); }, testing::ThrowsMessage<Error>(testing::HasSubstr("Is a directory")));
 }
 
