@@ -122,7 +122,7 @@ void Attention::order_rows() {
 
 // Each block reads its rows again, so blocks are smaller than they can be only if threads would otherwise be idle.
 void Attention::find_blocks() {
-  for (int most_queries = kMaxTaskQueries; most_queries > 0; most_queries /= 2) {
+  for (int most_queries = kMaxTaskQueries; most_queries > 0; most_queries = largest_block() / 2) {
     blocks_.clear();
     for (int first = 0; const int end : ends_) add_blocks(std::exchange(first, end), end, most_queries);
     if (blocks_.back().end_task() >= workers_.pool.size()) return;
@@ -145,6 +145,8 @@ void Attention::add_blocks(int first_query, int end_query, int most_queries) {
     }
   }
 }
+
+int Attention::largest_block() const { return std::ranges::max(blocks_, {}, &Block::count).count; }
 
 Attention::Partial Attention::partial(size_t index) const {
   return {&parts_[index * kMaxTaskQueries], {sums_[index * kMaxTaskQueries], sums_.stride}};
@@ -182,7 +184,7 @@ void Attention::attend_by_segment() {
   const int blocks = static_cast<int>(blocks_.size());
   const int tasks = blocks_.back().end_task();
   const int wave = kPartialsPerThread * workers_.pool.size() - blocks;
-  const int most_queries = std::ranges::max(blocks_, {}, &Block::count).count;
+  const int most_queries = largest_block();
   for (int first = 0; first < tasks; first += wave) {
     const int end = std::min(first + wave, tasks);
     workers_.pool.run(end - first, [&](int offset, int thread) {

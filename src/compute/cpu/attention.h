@@ -76,6 +76,7 @@ class Attention {
   void order_rows();
   void find_blocks();
   void add_blocks(int first_query, int end_query, int most_queries);
+  int largest_block() const;  // in queries
   Partial partial(size_t index) const;
   void attend_by_block();
   void attend_by_segment();
