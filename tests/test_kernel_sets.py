@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from conftest import BINARY
 
-pytestmark = pytest.mark.parametrize("name", ["avx2", "avxvnni", "avx512"])
+pytestmark = pytest.mark.parametrize("name", ["avx2", "avxvnni", "avx512bw", "avx512"])
 
 
 def symbols(name, tool=("nm",)):

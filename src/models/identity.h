@@ -10,7 +10,7 @@ namespace khipu {
 StateIdentity state_identity(const Model& model, const ModelOptions& options);
 
 // Raise it with any change to the bits of a stored row or state, or to their places in a page. A test notices.
-inline constexpr uint64_t kArithmeticVersion = 1;
+inline constexpr uint64_t kArithmeticVersion = 2;
 
 // The same for the disk cache, which may miss but must never be wrong. So where the weights are only sampled, it has
 // their files' times as well.

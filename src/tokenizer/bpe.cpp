@@ -66,7 +66,8 @@ class PairQueue {
     if (next_ == batch_.size()) {
       batch_.swap(heap_);
       heap_.clear();
-      std::sort(batch_.begin(), batch_.end());
+      // A run of one character gives its pairs in order.
+      if (!std::ranges::is_sorted(batch_)) std::ranges::sort(batch_);
       next_ = 0;
     }
     if (heap_.empty() || batch_[next_] < heap_.front()) return batch_[next_++];
@@ -174,6 +175,7 @@ class Bpe final : public WordEncoder {
       if (const Token whole = vocabulary_.find_plain(word); whole != kNoToken) return tokens.push_back(whole);
     }
     work.after_unknown = false;
+    if (byte_level_) work.symbols.reserve(word.size() + 1);
     for (size_t at = 0; at < word.size();) {
       const Character next = first_character(word.substr(at));
       const Token token = next.code < first_letters_.size() ? first_letters_[next.code]

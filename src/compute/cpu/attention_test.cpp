@@ -102,12 +102,12 @@ class AttentionTest : public testing::TestWithParam<Case> {
   std::vector<double> reference(int token, int head) {
     const int shared = head / (case_.heads / track_.heads);
     std::vector<double> sums(track_.value_width);
+    const std::vector<double> query = as_multiplied(&queries_[token * query_width_ + head * track_.key_width]);
     double total = op_.sinks.empty() ? 0 : std::exp(static_cast<double>(op_.sinks[head]));
     for (int row = 0; row < case_.tokens; ++row) {
       if (!sees(token, row)) continue;
       const std::vector<float> stored_key = as_stored(track_.key_type, key(row, shared), track_.key_width);
-      const double product = std::inner_product(stored_key.begin(), stored_key.end(),
-                                                &queries_[token * query_width_ + head * track_.key_width], 0.0);
+      const double product = std::inner_product(query.begin(), query.end(), stored_key.begin(), 0.0);
       const double weight = std::exp(score(product, head, row - token));
       const std::vector<float> stored_value =
           track_.values_in_keys ? stored_key : as_stored(track_.value_type, value(row, shared), track_.value_width);
@@ -116,6 +116,17 @@ class AttentionTest : public testing::TestWithParam<Case> {
     }
     for (double& sum : sums) sum /= total;
     return sums;
+  }
+
+  // For quantised keys, in 127 steps up to the greatest of each 32 channels.
+  std::vector<double> as_multiplied(const float* query) const {
+    std::vector<double> values(query, query + track_.key_width);
+    for (size_t first = 0; first < values.size() && traits(track_.key_type).quantised(); first += 32) {
+      const std::span block(&values[first], 32);
+      const double step = std::abs(std::ranges::max(block, {}, [](double value) { return std::abs(value); })) / 127;
+      for (double& value : block) value = std::round(value / step) * step;
+    }
+    return values;
   }
 
   static std::vector<float> as_stored(TensorType type, const float* row, size_t width) {
@@ -204,7 +215,11 @@ const Case kCases[] = {{"FirstTokens", {2, 64, 64}, 8, 23},
                        {"SymmetricWindow", encoders({1, 16, 16}), 2, 80, {Window::Kind::kSymmetric, 10}},
                        {"Q8_0AndQ4_0", {2, 64, 32, kQ8_0, kQ4_0}, 4, 70},
                        {"Q4_1AndQ5_0", {1, 32, 64, kQ4_1, kQ5_0}, 2, 70},
-                       {"Q5_1AndIq4", {1, 32, 32, kQ5_1, kIQ4_NL}, 2, 70}};
+                       {"Q5_1AndIq4", {1, 32, 32, kQ5_1, kIQ4_NL}, 2, 70},
+                       {"WideQ4_0AndQ8_0", {1, 288, 96, kQ4_0, kQ8_0}, 3, 70},
+                       {"Q5_0AndQ4_1InAWindow", {1, 32, 32, kQ5_0, kQ4_1}, 4, 140, Window::sliding(50)},
+                       {"Iq4AndQ5_1", {1, 32, 32, kIQ4_NL, kQ5_1}, 1, 70},
+                       {"F16AndQ8_0", {1, 32, 32, kF16, kQ8_0}, 2, 70}};
 
 INSTANTIATE_TEST_SUITE_P(Shapes, AttentionTest, testing::ValuesIn(kCases),
                          [](const auto& named) { return named.param.name; });

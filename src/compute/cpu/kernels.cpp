@@ -16,6 +16,7 @@ namespace khipu::cpu {
 
 KHIPU_DECLARE_KERNEL_SET(avx2)
 KHIPU_DECLARE_KERNEL_SET(avxvnni)
+KHIPU_DECLARE_KERNEL_SET(avx512bw)
 KHIPU_DECLARE_KERNEL_SET(avx512)
 KHIPU_DECLARE_KERNEL_SET(neon)
 KHIPU_DECLARE_KERNEL_SET(i8mm)
@@ -29,9 +30,9 @@ std::vector<const Kernels*> supported_kernels() {
   // Clang 14 has no name for this feature.
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & bit_AVXVNNI) sets.push_back(&avxvnni::kernels());
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512vnni")) {
-    sets.push_back(&avx512::kernels());
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    sets.push_back(&avx512bw::kernels());
+    if (__builtin_cpu_supports("avx512vnni")) sets.push_back(&avx512::kernels());
   }
 #elif defined(__aarch64__)
   if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return sets;

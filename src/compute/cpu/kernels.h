@@ -47,6 +47,7 @@ struct MatmulTask {
   const ActivationSlice* slices = nullptr;  // for quantised weights: [slice][token]
   size_t slice_stride = 0;                  // in slices
   float* sums = nullptr;                    // the result: [token][kMaxTaskRows]
+  const std::byte* read_next = nullptr;     // what to fetch meanwhile, if not the rows that follow
 };
 
 // One run of channels. With `centred` the mean is taken off first.

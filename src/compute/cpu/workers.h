@@ -40,6 +40,12 @@ class Workers {
   // Fewer would leave threads idle at the end of a job.
   int wanted_tasks() const { return pool.size() == 1 ? 1 : 8 * pool.size(); }
 
+  // The width of the pieces that each of `rows` rows is cut into: `best`, halved down to `least` if threads would idle.
+  int piece_width(int rows, int width, int best, int least) const {
+    while (best > least && rows * divide_up(width, best) < pool.size()) best /= 2;
+    return best;
+  }
+
   // body(row, thread) for each row.
   template <class Body>
   void for_rows(int rows, const Body& body) {

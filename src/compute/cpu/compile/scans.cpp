@@ -55,26 +55,27 @@ struct StripParameters {
 void compile(Program& program, const Convolve& op, const Site& site) {
   program.add_recurrence(
       site, op.state, op.state_floats(), [&](const Site& buffers, std::span<const Stretch> sequences) {
-        for_strips(program, sequences, divide_up(site.width, kConvolvedChannels),
-                   [&](const Stretch& sequence, int strip) {
-                     const int first = strip * kConvolvedChannels;
-                     for (int done = 0; done < sequence.tokens; done += kConvolvedTokens) {
-                       const ConvolveTask task{.taps = op.taps,
-                                               .channels = std::min(kConvolvedChannels, site.width - first),
-                                               .tokens = std::min(kConvolvedTokens, sequence.tokens - done),
-                                               .stride = static_cast<size_t>(site.width),
-                                               .weights = &op.weights[first],
-                                               .bias = op.bias.empty() ? nullptr : &op.bias[first],
-                                               .history = op.taps == 1 ? nullptr : sequence.state + first,
-                                               .input = part_of(buffers.inputs[0], sequence.first_token + done, first),
-                                               .result = part_of(buffers.result, sequence.first_token + done, first)};
-                       program.workers().kernels.convolve(task);
-                       for (int token = 0; op.activation && token < task.tokens; ++token) {
-                         program.row_kernels().activate(*op.activation, task.result[token], nullptr, task.result[token],
-                                                        task.channels);
-                       }
-                     }
-                   });
+        const int channels = program.workers().piece_width(static_cast<int>(sequences.size()), site.width,
+                                                           kConvolvedChannels, kStripChannels);
+        for_strips(program, sequences, divide_up(site.width, channels), [&](const Stretch& sequence, int strip) {
+          const int first = strip * channels;
+          for (int done = 0; done < sequence.tokens; done += kConvolvedTokens) {
+            const ConvolveTask task{.taps = op.taps,
+                                    .channels = std::min(channels, site.width - first),
+                                    .tokens = std::min(kConvolvedTokens, sequence.tokens - done),
+                                    .stride = static_cast<size_t>(site.width),
+                                    .weights = &op.weights[first],
+                                    .bias = op.bias.empty() ? nullptr : &op.bias[first],
+                                    .history = op.taps == 1 ? nullptr : sequence.state + first,
+                                    .input = part_of(buffers.inputs[0], sequence.first_token + done, first),
+                                    .result = part_of(buffers.result, sequence.first_token + done, first)};
+            program.workers().kernels.convolve(task);
+            for (int token = 0; op.activation && token < task.tokens; ++token) {
+              program.row_kernels().activate(*op.activation, task.result[token], nullptr, task.result[token],
+                                             task.channels);
+            }
+          }
+        });
       });
 }
 

@@ -13,6 +13,9 @@
 
 namespace khipu::cpu::KHIPU_ISA {
 
+// As wide as a pointer and without a sign, so that the compiler folds the decoders' arithmetic into their addresses.
+using Index = size_t;
+
 struct Shape {
   int block_values;
   int span;
@@ -38,33 +41,48 @@ class TileBlock {
   static constexpr TensorType kType = Type;
   static constexpr Shape kShape = shape_of(Type, Bits, Offset);
   static constexpr int kTileBytes = traits(Type).block_bytes * kTileRows;
+  static constexpr int kUnrolled = 16;  // for one token: see for_groups
 
-  void seek(const std::byte* tile, int vector, int block) {
-    block_ = tile + block * kTileBytes;
+  void seek(const std::byte* tile, Index vector, Index block) {
+    words_ = tile + block * kTileBytes + vector * sizeof(Words);
     first_lane_ = vector * kLanes;
   }
 
  protected:
-  Words word(int index) const { return load<Words>(block_ + (index * kTileRows + first_lane_) * 4); }
+  Words word(Index index) const { return load<Words>(words_ + index * kTileRows * 4); }
   // Element `index` of an array of `Width`-bit numbers that starts at word `first`.
   template <int Width>
-  Words field(int first, int index) const {
+  Words field(Index first, Index index) const {
     return (word(first + index * Width / 32) >> (index * Width % 32)) & ((1U << Width) - 1);
   }
   // Of 32 4-bit numbers from word `first` on, where the low nibbles come before the high.
-  Words nibbles(int first, int index) const { return (word(first + index % 4) >> (index / 4 * 4)) & 0x0f0f0f0fU; }
+  Words nibbles(Index first, Index index) const { return (word(first + index % 4) >> (index / 4 * 4)) & 0x0f0f0f0fU; }
   const std::byte* loose() const {
     constexpr int kLoose = loose_bytes(Type);
-    return block_ + kTileBytes - (kTileRows - first_lane_) * kLoose;
+    return words_ - first_lane_ * 4 + kTileBytes - (kTileRows - first_lane_) * kLoose;
   }
 
  private:
-  const std::byte* block_ = nullptr;
-  int first_lane_ = 0;
+  const std::byte* words_ = nullptr;
+  Index first_lane_ = 0;
 };
 
-// Bit i of a nibble to bit 0 of byte i.
-inline Words spread_bits(Words nibble) { return (nibble * 0x00204081U) & 0x01010101U; }
+// In each byte, the `Width` bits at `from`, moved to `To`.
+template <int Width, int To>
+Words byte_bits(Words words, Index from) {
+  constexpr uint32_t kMask = (((1U << Width) - 1) << To) * 0x01010101U;
+  // That spares a branch.
+  if (!__builtin_constant_p(from)) return ((words >> Words(broadcast(static_cast<int>(from)))) & (kMask >> To)) << To;
+  return (from >= To ? words >> (from - To) : words << (To - from)) & kMask;
+}
+
+// Byte i is all ones where bit i of nibble `index` is set, and otherwise zero.
+inline Words bits_as_bytes(Words bits, Index index) {
+  const auto repeated =
+      Bytes(look_up_bytes(bits, Words((lane_numbers() & 3) * 4 + static_cast<int>(index / 2)) * 0x01010101U));
+  const auto wanted = Bytes(Words{} + (0x08040201U << (index % 2 * 4)));
+  return Words((repeated & wanted) == wanted);
+}
 
 // A decoder over what another has written into panels. Types of one shape share it, and so share its kernels.
 template <Shape Source>
@@ -72,38 +90,39 @@ class PanelBlock {
  public:
   static constexpr Shape kShape = Source;
   static constexpr int kTileBytes = 0;
+  static constexpr int kUnrolled = 1;
 
-  void seek(const std::byte* panels, int vector, int block) {
+  void seek(const std::byte* panels, Index vector, Index block) {
     panel_ = reinterpret_cast<const Panel*>(panels) + vector;
     block_ = block;
   }
-  Words quants(int group, int word) const {
+  Words quants(Index group, Index word) const {
     return panel_->quants[(block_ * kShape.block_values + group * kShape.group) / 4 + word];
   }
-  Floats scale(int span) const { return panel_->scales[block_ * (kShape.block_values / kShape.span) + span]; }
-  Ints factor(int group) const { return panel_->factors[group]; }
+  Floats scale(Index span) const { return panel_->scales[block_ * (kShape.block_values / kShape.span) + span]; }
+  Ints factor(Index group) const { return panel_->factors[group]; }
   Floats min_scale() const { return panel_->min_scales[block_]; }
-  Ints min_pair(int pair) const { return panel_->min_pairs[pair]; }
+  Ints min_pair(Index pair) const { return panel_->min_pairs[pair]; }
 
  private:
   const Panel* panel_ = nullptr;
-  int block_ = 0;
+  Index block_ = 0;
 };
 
-// Unrolled, a decoder's shifts and offsets are constants. That matters only where decoding is much of the work.
-template <bool Unrolled, int Count, class Body>
+// `Unrolled` groups at a time. That makes a decoder's shifts and offsets constants, but a loop that outgrows the CPU's
+// cache of decoded instructions runs at half the speed.
+template <int Unrolled, int Count, class Body>
 void for_groups(const Body& body) {
-  if constexpr (Unrolled) {
-#pragma GCC unroll 16
-    for (int group = 0; group < Count; ++group) body(group);
-  } else {
+  constexpr unsigned kAtOnce = Unrolled < Count ? Unrolled : Count;
 #pragma GCC unroll 1
-    for (int group = 0; group < Count; ++group) body(group);
+  for (Index round = 0; round < Count / kAtOnce; ++round) {
+#pragma GCC unroll 16
+    for (Index group = 0; group < kAtOnce; ++group) body(round * kAtOnce + group);
   }
 }
 
 template <class Decoder>
-Ints factor_of(const Decoder& decoder, int group) {
+Ints factor_of(const Decoder& decoder, Index group) {
   if constexpr (Decoder::kShape.groups_in_span() == 1) {
     return as_factor(broadcast(1));
   } else if constexpr (Decoder::kTileBytes == 0) {
@@ -116,26 +135,28 @@ Ints factor_of(const Decoder& decoder, int group) {
 // Spreads a block's prefetches over the steps of its groups, in each of `Passes` over them: in one burst they would
 // wait for each other.
 template <class Decoder, int Passes>
-void prefetch_share(const std::byte* tile, int block, int pass, int group, int step, intptr_t ahead) {
+void prefetch_share(const std::byte* tile, Index block, Index pass, Index group, Index step, intptr_t ahead) {
   constexpr int kGroups = Decoder::kShape.block_values / Decoder::kShape.group;
   constexpr int kShare = Decoder::kTileBytes / (kGroups * Passes);
   constexpr int kLines = (kShare + 63) / 64;
   constexpr int kSteps = Decoder::kShape.group / 4;
 #pragma GCC unroll 2
-  for (int line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; ++line) {
+  for (Index line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; ++line) {
     prefetch(tile, ahead + block * Decoder::kTileBytes + (pass * kGroups + group) * kShare + line * 64);
   }
 }
 
-// Where the registers do not hold a tile's sums, each block is taken in several passes of `Vectors` each.
-template <class Decoder, int Vectors, int Tokens, int Passes = 1>
+// Where the registers do not hold all of a tile's sums, each block is taken in passes of `Vectors` by `Tokens`.
+template <class Decoder, int Vectors, int Tokens, int RowPasses = 1, int TokenPasses = 1>
 class BlockKernel {
  public:
   [[gnu::flatten]] static void run(const BlockProduct& product) {
     BlockKernel kernel{product};
-    for (int block = 0; block < product.blocks; ++block) {
-#pragma GCC unroll 1
-      for (kernel.pass_ = 0; kernel.pass_ < Passes; ++kernel.pass_) kernel.add_block(block);
+    for (Index block = 0; block < static_cast<Index>(product.blocks); ++block) {
+      for (Index rows = 0; rows < passes<RowPasses>(); ++rows) {
+        kernel.open_block(block, rows * Vectors);
+        for (Index tokens = 0; tokens < passes<TokenPasses>(); ++tokens) kernel.add_block(block, rows, tokens);
+      }
     }
   }
 
@@ -145,42 +166,68 @@ class BlockKernel {
   static constexpr int kGroups = kShape.groups_in_span();
   // Then a span is one running sum, from which the weights' offset is taken at the end.
   static constexpr bool kRunsOn = kDotsTakeFactors && kGroups > 1;
+  static constexpr int kUnrolled = Decoder::kTileBytes == 0 ? 1 : Tokens == 1 ? Decoder::kUnrolled : 2;
+  // Sub-scales are packed in ways that only constant shifts take apart cheaply.
+  static constexpr bool kKeepsFactors = Decoder::kTileBytes > 0 && kUnrolled < kGroups;
 
   explicit BlockKernel(const BlockProduct& product) : product_(product) {}
 
-  void add_block(int block) {
-    constexpr unsigned kBlocksInSlice = kSliceColumns / kShape.block_values;
-    slices_ = product_.slices + block / kBlocksInSlice * product_.slice_stride;
-    column_ = static_cast<int>(block % kBlocksInSlice) * kShape.block_values;
+  // GCC would copy the code for each pass.
+  template <Index Count>
+  static Index passes() {
+    return Count == 1 ? 1 : opaque(Count);
+  }
+
+  void open_block(Index block, Index first_vector) {
 #pragma GCC unroll 4
     for (int vector = 0; vector < Vectors; ++vector) {
-      decoders_[vector].seek(product_.weights, pass_ * Vectors + vector, block);
-    }
-    for (int span = 0; span < kShape.block_values / kShape.span; ++span) {
-      Ints totals[kCells] = {};
-      for_groups<(Decoder::kTileBytes > 0 && Tokens <= 2 && kCells <= kParts + 1), kGroups>(
-          [&](int group) { add_group(block, span * kGroups + group, totals); });
-#pragma GCC unroll 24
-      for (int cell = 0; cell < kCells; ++cell) add_span(span, cell, totals[cell]);
+      decoders_[vector].seek(product_.weights, first_vector + vector, block);
+      if constexpr (kKeepsFactors) {
+#pragma GCC unroll 16
+        for (Index group = 0; group < kGroups; ++group) factors_[group][vector] = factor_of(decoders_[vector], group);
+      }
     }
   }
 
-  void add_group(int block, int group, Ints (&totals)[kCells]) const {
+  void add_block(Index block, Index row_pass, Index token_pass) {
+    constexpr Index kBlocksInSlice = kSliceColumns / kShape.block_values;
+    slices_ = product_.slices + block / kBlocksInSlice * product_.slice_stride + token_pass * Tokens;
+    column_ = block % kBlocksInSlice * kShape.block_values;
+    pass_ = row_pass * TokenPasses + token_pass;
+    // GCC would keep a second copy of the sums on the stack.
+    float* const first_sum = opaque(product_.sums) + token_pass * Tokens * kMaxTaskRows + row_pass * Vectors * kLanes;
+    const auto address = [&](int cell) { return first_sum + cell / Vectors * kMaxTaskRows + cell % Vectors * kLanes; };
+    for (Index span = 0; span < kShape.block_values / kShape.span; ++span) {
+      Ints totals[kCells] = {};
+      for_groups<kUnrolled, kGroups>([&](Index group) { add_group(block, span * kGroups + group, totals); });
+      // After a store, the compiler would decode the scales again for the next cell.
+      Floats sums[kCells];
+#pragma GCC unroll 24
+      for (int cell = 0; cell < kCells; ++cell) {
+        sums[cell] = add_span(span, cell, totals[cell], load<Floats>(address(cell)));
+      }
+#pragma GCC unroll 24
+      for (int cell = 0; cell < kCells; ++cell) store(address(cell), sums[cell]);
+    }
+  }
+
+  void add_group(Index block, Index group, Ints (&totals)[kCells]) {
     constexpr int kSteps = kShape.group / 4;
-    const int column = column_ + group * kShape.group;
+    const Index column = column_ + group * kShape.group;
     ByteDots<kShape.bits, Vectors, Tokens> dots;
 #pragma GCC unroll 24
     for (int cell = 0; cell < kCells; ++cell) {
-      dots.start(cell, kRunsOn ? totals[cell] : offset_correction(slices_[cell / Vectors], column));
+      dots.start(cell, kDotsTakeFactors ? totals[cell] : offset_correction(slices_[cell / Vectors], column));
     }
     Ints factors[Vectors];
 #pragma GCC unroll 4
-    for (int vector = 0; vector < Vectors; ++vector) factors[vector] = factor_of(decoders_[vector], group);
+    for (int vector = 0; vector < Vectors; ++vector) factors[vector] = factor(vector, group);
 #pragma GCC unroll 8
-    for (int step = 0; step < kSteps; ++step) {
+    for (Index step = 0; step < kSteps; ++step) {
       if constexpr (Decoder::kTileBytes > 0) {
         dots.settle();
-        prefetch_share<Decoder, Passes>(product_.weights, block, pass_, group, step, product_.prefetch_ahead);
+        prefetch_share<Decoder, RowPasses * TokenPasses>(product_.weights, block, pass_, group, step,
+                                                         product_.prefetch_ahead);
       }
       Words weights[Vectors];
 #pragma GCC unroll 4
@@ -193,35 +240,43 @@ class BlockKernel {
     }
   }
 
-  static Ints offset_correction(const ActivationSlice& slice, unsigned column) {
-    if constexpr (kShape.offset == 0) return Ints{};
-    const int32_t for_128 = kShape.group == 32 ? slice.offsets32[column / 32] : slice.offsets16[column / 16];
-    return broadcast(for_128) >> (7 - __builtin_ctz(kShape.offset | 128));
+  Ints factor(int vector, Index group) const {
+    return kKeepsFactors ? factors_[group][vector] : factor_of(decoders_[vector], group);
   }
 
-  void add_span(int span, int cell, Ints total) const {
+  static Ints offset_correction(const ActivationSlice& slice, Index column) {
+    if constexpr (kShape.offset == 0) return Ints{};
+    const int32_t for_128 = kShape.group == 32 ? slice.offsets32[column / 32] : slice.offsets16[column / 16];
+    Ints in_each_lane = broadcast(for_128);
+    pin(in_each_lane);  // a broadcast from memory is free, and one from a shifted scalar is not
+    return in_each_lane >> (7 - __builtin_ctz(kShape.offset | 128));
+  }
+
+  Floats add_span(Index span, int cell, Ints total, Floats sum) const {
     const Decoder& decoder = decoders_[cell % Vectors];
     const ActivationSlice& slice = slices_[cell / Vectors];
-    float* address = product_.sums + cell / Vectors * kMaxTaskRows + (pass_ * Vectors + cell % Vectors) * kLanes;
-    if constexpr (kRunsOn && kShape.offset != 0) {
-      const auto factors = [&](int pair) {
-        return Ints((Words(factor_of(decoder, 2 * pair)) & 0xffffU) | Words(factor_of(decoder, 2 * pair + 1)) << 16);
+    if constexpr (kDotsTakeFactors && kGroups == 1) {
+      total += offset_correction(slice, column_ + span * kShape.span);
+    } else if constexpr (kRunsOn && kShape.offset != 0) {
+      const auto factors = [&](Index pair) {
+        const auto of = [&](Index group) { return Words(factor(cell % Vectors, group)); };
+        return Ints((of(2 * pair) & 0xffffU) | of(2 * pair + 1) << 16);
       };
       total -= weighted_sums(slice, factors) * kShape.offset;
     }
-    const float activation_scale = slice.scales[static_cast<unsigned>(column_ + span * kShape.span) / 32];
-    Floats sum = fused(to_floats(total), decoder.scale(span) * activation_scale, load<Floats>(address));
+    const float activation_scale = slice.scales[(column_ + span * kShape.span) / 32];
+    sum = fused(to_floats(total), decoder.scale(span) * activation_scale, sum);
     if constexpr (kShape.has_mins) {
       sum = fused(to_floats(minimums(decoder, slice)), -decoder.min_scale() * activation_scale, sum);
     }
-    store(address, sum);
+    return sum;
   }
 
   Ints minimums(const Decoder& decoder, const ActivationSlice& slice) const {
     if constexpr (kGroups == 1) {
       return broadcast(int32_t{slice.sums32[column_ / 32]});
     } else {
-      return weighted_sums(slice, [&](int pair) { return decoder.min_pair(pair); });
+      return weighted_sums(slice, [&](Index pair) { return decoder.min_pair(pair); });
     }
   }
 
@@ -231,7 +286,7 @@ class BlockKernel {
     const int16_t* sums = kShape.group == 32 ? slice.sums32 : slice.sums16;
     Ints total{};
 #pragma GCC unroll 8
-    for (int pair = 0; pair < kGroups / 2; ++pair) {
+    for (Index pair = 0; pair < kGroups / 2; ++pair) {
       total = add_pair_products(total, weights_of(pair), broadcast(load<int32_t>(sums + 2 * pair)));
     }
     return total;
@@ -239,9 +294,10 @@ class BlockKernel {
 
   const BlockProduct product_;
   Decoder decoders_[Vectors];
+  Ints factors_[kGroups][Vectors];
   const ActivationSlice* slices_ = nullptr;
-  int pass_ = 0;
-  int column_ = 0;  // of the block, in its slice
+  Index pass_ = 0;
+  Index column_ = 0;  // of the block, in its slice
 };
 
 template <class Decoder>
@@ -250,22 +306,27 @@ template <class Decoder>
   constexpr int kSpans = kShape.block_values / kShape.span;
   for (int vector = 0; vector < kParts; ++vector) {
     Panel& panel = panels[vector];
-    for (int block = 0; block < blocks; ++block) {
+    for (Index block = 0; block < static_cast<Index>(blocks); ++block) {
       Decoder decoder;
       decoder.seek(tile, vector, block);
-      for_groups<false, kShape.block_values / kShape.group>([&](int group) {
-        Words* quants = panel.quants + (block * kShape.block_values + group * kShape.group) / 4;
+      for_groups<2, kShape.block_values / kShape.group>([&](Index group) {
+        // The words of a group share work, which the compiler would repeat after each store to the panel.
+        Words quants[kShape.group / 4];
 #pragma GCC unroll 8
-        for (int word = 0; word < kShape.group / 4; ++word) {
+        for (Index word = 0; word < kShape.group / 4; ++word) {
           prefetch_share<Decoder, kParts>(tile, block, vector, group, word, prefetch_ahead);
           quants[word] = decoder.quants(group, word);
+        }
+#pragma GCC unroll 8
+        for (Index word = 0; word < kShape.group / 4; ++word) {
+          panel.quants[(block * kShape.block_values + group * kShape.group) / 4 + word] = quants[word];
         }
         if constexpr (kShape.groups_in_span() > 1) panel.factors[group] = factor_of(decoder, group);
         if constexpr (kShape.groups_in_span() > 1 && kShape.has_mins) {
           if (group % 2 == 0) panel.min_pairs[group / 2] = decoder.min_pair(group / 2);
         }
       });
-      for (int span = 0; span < kSpans; ++span) panel.scales[block * kSpans + span] = decoder.scale(span);
+      for (Index span = 0; span < kSpans; ++span) panel.scales[block * kSpans + span] = decoder.scale(span);
       if constexpr (kShape.has_mins) panel.min_scales[block] = decoder.min_scale();
     }
   }
@@ -276,10 +337,13 @@ enum class TileKernels { kOneToken, kFewTokens };
 
 template <class Decoder, TileKernels Wanted, int Tokens>
 constexpr auto tile_kernel() -> void (*)(const BlockProduct&) {
-  if constexpr (Tokens == 1 || Wanted == TileKernels::kFewTokens) {
-    constexpr int kMostCells = kAccumulators * 2 / 3;  // decoding needs registers too
-    constexpr int kPasses = (kParts * Tokens + kMostCells - 1) / kMostCells;
-    return BlockKernel<Decoder, kParts / kPasses, Tokens, kPasses>::run;
+  constexpr int kMostCells = kAccumulators * 2 / 3;  // decoding needs registers too
+  constexpr int kPasses = (kParts * Tokens + kMostCells - 1) / kMostCells;
+  // A lone vector would need a load of activations for each product, which costs more than decoding twice.
+  constexpr int kByRows = kPasses < kParts ? kPasses : 1, kByTokens = kPasses / kByRows;
+  constexpr bool kBeatsPanels = kByTokens == 1 || Decoder::kShape.bits == 4 || Decoder::kShape.groups_in_span() == 1;
+  if constexpr (Tokens == 1 || (Wanted == TileKernels::kFewTokens && kBeatsPanels)) {
+    return BlockKernel<Decoder, kParts / kByRows, Tokens / kByTokens, kByRows, kByTokens>::run;
   }
   return nullptr;
 }

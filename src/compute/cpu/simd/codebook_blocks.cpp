@@ -1,4 +1,5 @@
 // Decoders of the types that store indices into a grid of four or eight values.
+#include "compute/cpu/nibble_grids.h"
 #include "compute/cpu/simd/block_product.h"
 #include "formats/codebooks.h"
 
@@ -7,103 +8,138 @@ namespace {
 
 using enum TensorType;
 
-// Word `index` of a group comes from this half of an entry of eight values.
-Words half_entry(const void* grid, Words entry, int index) { return gather(grid, entry * 2 + index % 2); }
+// Signed quants are raised by these, so that no set needs to move their signs.
+constexpr int kWideOffset = 64;
+constexpr int kNarrowOffset = 16;
 
-// Negates the magnitudes whose bit in `signs` is set. None is zero, so adding one carries into no other byte.
-Words with_signs(Words magnitudes, Words signs) {
-  const Words negative = spread_bits(signs);
-  return from_signed((magnitudes ^ (negative * 0xff)) + negative);
+// Sets the top bit of each byte of seven signs, so that its minus signs are even.
+Words with_eighth_signs(Words sevens) {
+  static constexpr uint8_t kOdd[16] = {0, 128, 128, 0, 128, 0, 0, 128, 128, 0, 0, 128, 0, 128, 128, 0};
+  return sevens | look_up_bytes(load_table(kOdd), (sevens ^ sevens >> 4) & 0x0f0f0f0fU);
 }
 
-// The nibble for word `index` of eight signs, of which seven are stored and the last makes the minus signs even.
-Words even_signs(Words seven, int index) {
-  if (index % 2 == 0) return seven & 0xf;
-  Words parity = seven ^ seven >> 4;
-  parity ^= parity >> 2;
-  return seven >> 4 | ((parity ^ parity >> 1) & 1) << 3;
+// All 32 signs, from four times seven in the low bits of a word.
+Words signs_of_sevens(Words packed) {
+  const Words pairs = (packed & 0x3fffU) | ((packed << 2) & 0x3fff0000U);
+  return with_eighth_signs(pairs + (pairs & 0x3f803f80U));
+}
+
+template <TensorType Type, int Bits, int Offset>
+class GridBlock : public TileBlock<Type, Bits, Offset> {
+ public:
+  static constexpr int kUnrolled = 32 / TileBlock<Type, Bits, Offset>::kShape.group;
+
+ protected:
+  // Word `index` of a group is in the low nibbles. An entry serves two words, and is fetched for the first.
+  Words half_entry(const void* grid, Words entry, Index index) {
+    if (index % 2 == 0) entry_ = gather(grid, entry);
+    return entry_ >> (index % 2 * 4);
+  }
+  // Of word `index`. A group's signs are taken from its first word's call.
+  Words negatives(Words signs, Index index) {
+    if (index == 0) signs_ = signs;
+    return bits_as_bytes(signs_, index);
+  }
+
+ private:
+  Words entry_{};
+  Words signs_{};
+};
+
+// `negative` flips a nibble to the far end of the table.
+Words iq2_quants(Words nibbles, Words negative) {
+  constexpr auto kLevel = [](int sign, int level) -> uint8_t { return kWideOffset + sign * kIq2Magnitudes[level]; };
+  static constexpr uint8_t kLevels[16] = {kLevel(1, 0),  kLevel(1, 1),  kLevel(1, 2), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                                          kLevel(-1, 2), kLevel(-1, 1), kLevel(-1, 0)};
+  return look_up_bytes(load_table(kLevels), (nibbles ^ negative) & 0x0f0f0f0fU);
+}
+
+template <uint8_t Offset>
+Words iq3_quants(const void* grid, Words entry, Words negative) {
+  return Words(Bytes(gather(grid, entry) ^ negative) + (Offset - Bytes(negative)));
 }
 
 Ints odd_scale(Words code) { return Ints(2 * code + 1); }
 
 // Two words to a group: four entries; four times seven signs, and the sub-scale.
-struct Iq2Xxs : TileBlock<kIQ2_XXS, 8> {
-  Words quants(int group, int index) const {
-    return with_signs(half_entry(&kIq2XxsGrid, field<8>(2 * group, index / 2), index),
-                      even_signs(field<7>(2 * group + 1, index / 2), index));
+struct Iq2Xxs : GridBlock<kIQ2_XXS, 7, kWideOffset> {
+  Words quants(Index group, Index index) {
+    return iq2_quants(half_entry(&kIq2XxsNibbles, field<8>(2 * group, index / 2), index),
+                      negatives(signs_of_sevens(word(2 * group + 1)), index));
   }
-  Ints sub_scale(int group) const { return odd_scale(word(2 * group + 1) >> 28); }
-  Floats scale(int /*span*/) const { return load_f16(loose()) * 0.125F; }
+  Ints sub_scale(Index group) const { return odd_scale(word(2 * group + 1) >> 28); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()) * 0.125F; }
 };
 
 // Words: 0 entries of 9 bits with 7 signs; 16 sub-scales.
-struct Iq2Xs : TileBlock<kIQ2_XS, 8> {
-  Words quants(int group, int index) const {
-    const Words code = field<16>(group, index / 2);
-    return with_signs(half_entry(&kIq2XsGrid, code & 511, index), even_signs(code >> 9, index));
+struct Iq2Xs : GridBlock<kIQ2_XS, 7, kWideOffset> {
+  Words quants(Index group, Index index) {
+    const Words signs = with_eighth_signs((word(group) >> 9) & 0x007f007fU);
+    return iq2_quants(half_entry(&kIq2XsNibbles, field<16>(group, index / 2) & 511, index),
+                      negatives(signs, index / 2 * 4 + index % 2));
   }
-  Ints sub_scale(int group) const { return odd_scale(field<4>(16, group)); }
-  Floats scale(int /*span*/) const { return load_f16(loose()) * 0.125F; }
+  Ints sub_scale(Index group) const { return odd_scale(field<4>(16, group)); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()) * 0.125F; }
 };
 
 // Words: 0 low bytes of the entries; 8 signs; 16 the entries' high bits; 18 sub-scales.
-struct Iq2S : TileBlock<kIQ2_S, 8> {
-  Words quants(int group, int index) const {
-    const int entry = 2 * group + index / 2;
-    return with_signs(half_entry(&kIq2SGrid, field<8>(0, entry) | field<2>(16, entry) << 8, index),
-                      field<4>(8, 4 * group + index));
+struct Iq2S : GridBlock<kIQ2_S, 7, kWideOffset> {
+  Words quants(Index group, Index index) {
+    const Index entry = 2 * group + index / 2;
+    return iq2_quants(half_entry(&kIq2SNibbles, field<8>(0, entry) | field<2>(16, entry) << 8, index),
+                      negatives(word(8 + group / 2) >> (group % 2 * 16), index));
   }
-  Ints sub_scale(int group) const { return odd_scale(field<4>(18, group)); }
-  Floats scale(int /*span*/) const { return load_f16(loose()) * 0.125F; }
+  Ints sub_scale(Index group) const { return odd_scale(field<4>(18, group)); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()) * 0.125F; }
 };
 
 // Words: 0 entries of four values; 16 for each group, four times seven signs and the sub-scale.
-struct Iq3Xxs : TileBlock<kIQ3_XXS, 8> {
-  Words quants(int group, int index) const {
-    return with_signs(gather(&kIq3XxsGrid, field<8>(2 * group, index)),
-                      even_signs(field<7>(16 + group, index / 2), index));
+struct Iq3Xxs : GridBlock<kIQ3_XXS, 7, kWideOffset> {
+  Words quants(Index group, Index index) {
+    return iq3_quants<kWideOffset>(&kIq3XxsGrid, field<8>(2 * group, index),
+                                   negatives(signs_of_sevens(word(16 + group)), index));
   }
-  Ints sub_scale(int group) const { return odd_scale(word(16 + group) >> 28); }
-  Floats scale(int /*span*/) const { return load_f16(loose()) * 0.25F; }
+  Ints sub_scale(Index group) const { return odd_scale(word(16 + group) >> 28); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()) * 0.25F; }
 };
 
 // Words: 0 low bytes of the entries; 16 their high bits; 18 signs; 26 sub-scales.
-struct Iq3S : TileBlock<kIQ3_S, 8> {
-  Words quants(int group, int index) const {
-    const Words entry = field<8>(2 * group, index) | field<1>(16, 8 * group + index) << 8;
-    return with_signs(gather(&kIq3SGrid, entry), field<4>(18 + group, index));
+struct Iq3S : GridBlock<kIQ3_S, 5, kNarrowOffset> {
+  Words quants(Index group, Index index) {
+    const Words entry = field<8>(2 * group, index) | ((field<8>(16, group) << (8 - index)) & 0x100);
+    return iq3_quants<kNarrowOffset>(&kIq3SGrid, entry, bits_as_bytes(word(18 + group), index));
   }
-  Ints sub_scale(int group) const { return odd_scale(field<4>(26, group)); }
-  Floats scale(int /*span*/) const { return load_f16(loose()); }
+  Ints sub_scale(Index group) const { return odd_scale(field<4>(26, group)); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()); }
 };
 
-// 8 * grid + 1, or - 1 where `minus` is 1; raised by 16.
-constexpr int kIq1Offset = 16;
-Words iq1_quants(Words entry, Words minus, int index) {
-  const auto raised = Words(Bytes(half_entry(&kIq1Grid, entry, index)) + 1);
-  return (raised << 3) + (0x09090909U - minus * 0x02020202U);
+// 8 * grid + 1, or - 1 where `minus` is 1.
+Words iq1_quants(Words nibbles, Words minus) {
+  const Words shift = Words(Ints(minus << 31) >> 31) & 0x02020202U;
+  return byte_bits<2, 3>(nibbles, 0) + ((kNarrowOffset - 7) * 0x01010101U - shift);
 }
 
 // Words: 0 low bytes of the entries; 8 for each group, 16 bits: the entries' high bits, the sub-scale and the sign.
-struct Iq1S : TileBlock<kIQ1_S, 5, kIq1Offset> {
-  Words quants(int group, int index) const {
+struct Iq1S : GridBlock<kIQ1_S, 5, kNarrowOffset> {
+  Words quants(Index group, Index index) {
     const Words rest = field<16>(8, group);
-    return iq1_quants(field<8>(group, index / 2) | ((rest >> (index / 2 * 3)) & 7) << 8, rest >> 15, index);
+    const Words entry = field<8>(group, index / 2) | ((rest << 8 >> (index / 2 * 3)) & 0x700);
+    return iq1_quants(half_entry(&kIq1Nibbles, entry, index), rest >> 15);
   }
-  Ints sub_scale(int group) const { return odd_scale((field<16>(8, group) >> 12) & 7); }
-  Floats scale(int /*span*/) const { return load_f16(loose()) * 0.125F; }
+  Ints sub_scale(Index group) const { return odd_scale((field<16>(8, group) >> 12) & 7); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()) * 0.125F; }
 };
 
 // Words: 0 low bytes of the entries; 8 a nibble each, of high bits and sign; 12 four times 16 bits: four sub-scales,
 // and a nibble of the scale.
-struct Iq1M : TileBlock<kIQ1_M, 5, kIq1Offset> {
-  Words quants(int group, int index) const {
-    const int entry = 2 * group + index / 2;
+struct Iq1M : GridBlock<kIQ1_M, 5, kNarrowOffset> {
+  Words quants(Index group, Index index) {
+    const Index entry = 2 * group + index / 2;
     const Words rest = field<4>(8, entry);
-    return iq1_quants(field<8>(0, entry) | (rest & 7) << 8, rest >> 3, index);
+    return iq1_quants(half_entry(&kIq1Nibbles, field<8>(0, entry) | (rest & 7) << 8, index), rest >> 3);
   }
-  Ints sub_scale(int group) const { return odd_scale((field<16>(12, group / 4) >> (group % 4 * 3)) & 7); }
-  Floats scale(int /*span*/) const {
+  Ints sub_scale(Index group) const { return odd_scale((field<16>(12, group / 4) >> (group % 4 * 3)) & 7); }
+  Floats scale(Index /*span*/) const {
     return low_f16(field<4>(12, 3) | field<4>(12, 7) << 4 | field<4>(12, 11) << 8 | field<4>(12, 15) << 12) * 0.125F;
   }
 };

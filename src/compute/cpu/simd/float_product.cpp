@@ -1,23 +1,20 @@
 // The one float kernel: float weights, attention scores and attention's weighted values all run on it.
 #include "compute/cpu/simd/parts.h"
+#include "compute/cpu/simd/row_values.h"
 
 namespace khipu::cpu::KHIPU_ISA {
 namespace {
 
 constexpr int kMaxRows = 6;
 
-template <TensorType Type>
-Floats load_as_floats(const std::byte* address) {
-  if constexpr (Type == TensorType::kF16) return load_f16(address);
-  if constexpr (Type == TensorType::kBF16) return load_bf16(address);
-  return load<Floats>(address);
-}
-
 template <TensorType Type, int Rows, int Vectors>
-void multiply_tile(const FloatProduct& product, int first_row, int first_group) {
-  constexpr size_t kVectorBytes = row_bytes(Type, kLanes);
+[[gnu::flatten]] void multiply_tile(const FloatProduct& product, int first_row, int first_group) {
+  // A quantised block holds two groups, and a tile of several groups starts at an even one.
+  constexpr int kBlockGroups = traits(Type).quantised() ? 2 : 1;
+  constexpr int kBlockVectors = kBlockGroups * kParts;
+  const int first_value = Vectors < kBlockVectors ? first_group % kBlockGroups * kTileRows : 0;
   const float* left = product.left[first_row];
-  const std::byte* right = product.right + first_group * product.group_stride;
+  const std::byte* right = product.right + first_group / kBlockGroups * product.group_stride;
   const FloatRows result{product.sums[first_row] + first_group * kTileRows, product.sums.stride};
   Floats sums[Rows][Vectors];
 #pragma GCC unroll 24
@@ -29,9 +26,9 @@ void multiply_tile(const FloatProduct& product, int first_row, int first_group) 
     Floats columns[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
-      const std::byte* group = right + v / kParts * product.group_stride;
-      if (v % kParts == 0) prefetch(group, product.prefetch_ahead);
-      columns[v] = load_as_floats<Type>(group + v % kParts * kVectorBytes);
+      const std::byte* block = right + v / kBlockVectors * product.group_stride;
+      if (v % kBlockVectors == 0) prefetch(block, product.prefetch_ahead);
+      columns[v] = values_at<Type>(block, first_value + v % kBlockVectors * kLanes);
     }
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
@@ -54,20 +51,18 @@ void multiply_groups(const FloatProduct& product, int first_row, int group = 0) 
   if constexpr (Vectors > kParts) multiply_groups<Type, Rows, Vectors / 2>(product, first_row, group);
 }
 
-template <TensorType Type, int Rows = kMaxRows>
+template <TensorType Type, int Rows = (traits(Type).quantised() ? kQuantisedRows : kMaxRows)>
 void multiply_rows(const FloatProduct& product, int row = 0) {
   for (; row + Rows <= product.rows; row += Rows) multiply_groups<Type, Rows>(product, row);
   if constexpr (Rows > 1) {
-    if (row < product.rows) multiply_rows<Type, Rows - 1>(product, row);
+    if (row < product.rows) multiply_rows<Type, traits(Type).quantised() ? Rows / 2 : Rows - 1>(product, row);
   }
 }
 
 }  // namespace
 
 void multiply_floats(const FloatProduct& product) {
-  if (product.right_type == TensorType::kF16) return multiply_rows<TensorType::kF16>(product);
-  if (product.right_type == TensorType::kBF16) return multiply_rows<TensorType::kBF16>(product);
-  multiply_rows<TensorType::kF32>(product);
+  with_cache_type(product.right_type, [&]<TensorType Type>() { multiply_rows<Type>(product); });
 }
 
 }  // namespace khipu::cpu::KHIPU_ISA

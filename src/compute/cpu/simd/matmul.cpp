@@ -31,8 +31,12 @@ class Tiles {
   Piece piece(int tile, int column, std::byte* buffer, int tiles_ahead) const {
     const size_t in_row = column / piece_columns_ * piece_bytes_;
     const size_t in_tiles = tile * tile_bytes() + in_row * kTileRows;
-    const auto to_next_tiles = static_cast<intptr_t>(tiles_ahead * tile_bytes());
-    if (task_.tiles != nullptr) return {task_.tiles + in_tiles, tiles_ahead == 1 ? kPrefetchBytes : to_next_tiles};
+    const bool goes_on = task_.read_next == nullptr;
+    const intptr_t to_next_tiles =
+        goes_on ? static_cast<intptr_t>(tiles_ahead * tile_bytes()) : distance(task_.weights.data, task_.read_next);
+    if (task_.tiles != nullptr) {
+      return {task_.tiles + in_tiles, goes_on && tiles_ahead == 1 ? kPrefetchBytes : to_next_tiles};
+    }
     const std::byte* rows = task_.weights.data + tile * tile_bytes();
     interleave({task_.weights.type, rows + in_row, row_bytes_, least(task_.weights.rows - tile * kTileRows, kTileRows),
                 columns_from(column)},

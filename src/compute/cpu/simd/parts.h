@@ -9,6 +9,7 @@ const Kernels& kernels();
 
 RowKernels row_kernels();
 void activate(Activation activation, const float* input, const float* factors, float* result, int count);
+void round_activations(const float* input, int count, int span, ActivationSlice* slices, size_t slice_stride);
 void multiply(const MatmulTask& task);
 void attend(const AttentionTask& task);
 void convolve(const ConvolveTask& task);
@@ -33,15 +34,18 @@ struct FloatProduct {
   int rows;
   int depth;
   // Columns come in groups of 16, which may lie apart, so that `right` can be tiles or plain rows.
-  TensorType right_type;  // a float type
+  TensorType right_type;  // one of kCacheTypes, and a quantised one only in plain rows
   const std::byte* right;
   size_t depth_stride;  // in bytes
-  size_t group_stride;
+  size_t group_stride;  // of a quantised type, from block to block
   int groups;
   intptr_t prefetch_ahead;  // bytes from what is read now to what is read next
   FloatRows sums;
   bool from_zero;
 };
+
+// A quantised `right` is decoded again for each so many rows.
+inline constexpr int kQuantisedRows = 4;
 
 void multiply_floats(const FloatProduct& product);
 

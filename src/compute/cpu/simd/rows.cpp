@@ -131,13 +131,6 @@ void round_slice(const float* input, int count, ActivationSlice& slice) {
   sum_quants(slice, count);
 }
 
-void round_activations(const float* input, int count, int span, ActivationSlice* slices, size_t slice_stride) {
-  for (int start = 0; start < count; start += kSliceColumns) {
-    ActivationSlice& slice = slices[start / kSliceColumns * slice_stride];
-    (span == 32 ? round_slice<32> : round_slice<256>)(input + start, least(count - start, kSliceColumns), slice);
-  }
-}
-
 void encode(TensorType type, const float* input, int count, std::byte* result) {
   int at = 0;
   if (type == TensorType::kF16) {
@@ -147,6 +140,13 @@ void encode(TensorType type, const float* input, int count, std::byte* result) {
 }
 
 }  // namespace
+
+void round_activations(const float* input, int count, int span, ActivationSlice* slices, size_t slice_stride) {
+  for (int start = 0; start < count; start += kSliceColumns) {
+    ActivationSlice& slice = slices[start / kSliceColumns * slice_stride];
+    (span == 32 ? round_slice<32> : round_slice<256>)(input + start, least(count - start, kSliceColumns), slice);
+  }
+}
 
 RowKernels row_kernels() {
   return {add,         multiply_rows, offset,   scale,  add_scaled,        mean,

@@ -8,40 +8,42 @@ namespace {
 using enum TensorType;
 
 struct Q8_0 : TileBlock<kQ8_0, 8> {
-  Words quants(int /*group*/, int index) const { return from_signed(word(index)); }
-  Floats scale(int /*span*/) const { return load_f16(loose()); }
+  Words quants(Index /*group*/, Index index) const { return from_signed(word(index)); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()); }
 };
 
 struct Q4_0 : TileBlock<kQ4_0, 4, 8> {
-  Words quants(int /*group*/, int index) const { return nibbles(0, index); }
-  Floats scale(int /*span*/) const { return load_f16(loose()); }
+  Words quants(Index /*group*/, Index index) const { return nibbles(0, index); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()); }
 };
 
 // Words: scale and minimum; nibbles.
 struct Q4_1 : TileBlock<kQ4_1, 4> {
-  Words quants(int /*group*/, int index) const { return nibbles(1, index); }
-  Floats scale(int /*span*/) const { return low_f16(word(0)); }
+  Words quants(Index /*group*/, Index index) const { return nibbles(1, index); }
+  Floats scale(Index /*span*/) const { return low_f16(word(0)); }
   Floats min_scale() const { return -low_f16(word(0) >> 16); }
 };
 
+Words fifth_bits(Words bits, Index index) { return bits_as_bytes(bits, index) & 0x10101010U; }
+
 // Words: fifth bits; nibbles.
 struct Q5_0 : TileBlock<kQ5_0, 5, 16> {
-  Words quants(int /*group*/, int index) const { return nibbles(1, index) | spread_bits(field<4>(0, index)) << 4; }
-  Floats scale(int /*span*/) const { return load_f16(loose()); }
+  Words quants(Index /*group*/, Index index) const { return nibbles(1, index) | fifth_bits(word(0), index); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()); }
 };
 
 // Words: scale and minimum; fifth bits; nibbles.
 struct Q5_1 : TileBlock<kQ5_1, 5> {
-  Words quants(int /*group*/, int index) const { return nibbles(2, index) | spread_bits(field<4>(1, index)) << 4; }
-  Floats scale(int /*span*/) const { return low_f16(word(0)); }
+  Words quants(Index /*group*/, Index index) const { return nibbles(2, index) | fifth_bits(word(1), index); }
+  Floats scale(Index /*span*/) const { return low_f16(word(0)); }
   Floats min_scale() const { return -low_f16(word(0) >> 16); }
 };
 
 struct Iq4Nl : TileBlock<kIQ4_NL, 8> {
-  Words quants(int /*group*/, int index) const {
+  Words quants(Index /*group*/, Index index) const {
     return look_up_bytes(from_signed(load_table(&kIq4Values)), nibbles(0, index));
   }
-  Floats scale(int /*span*/) const { return load_f16(loose()); }
+  Floats scale(Index /*span*/) const { return load_f16(loose()); }
 };
 
 // Doubled, the 4-bit floats are integers from -12 to 12.
@@ -49,9 +51,9 @@ constexpr int kFp4Offset = 16;
 Words fp4_quants(Words nibbles) { return look_up_bytes(Words(Bytes(load_table(&kFp4Values)) + kFp4Offset), nibbles); }
 
 struct Mxfp4 : TileBlock<kMXFP4, 5, kFp4Offset> {
-  Words quants(int /*group*/, int index) const { return fp4_quants(nibbles(0, index)); }
+  Words quants(Index /*group*/, Index index) const { return fp4_quants(nibbles(0, index)); }
   // 2^(exponent - 128), of which the two smallest are subnormal.
-  Floats scale(int /*span*/) const {
+  Floats scale(Index /*span*/) const {
     const Words exponent = widen_bytes(loose());
     return Floats(exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23);
   }
@@ -59,10 +61,10 @@ struct Mxfp4 : TileBlock<kMXFP4, 5, kFp4Offset> {
 
 // Words: four scales of 4 exponent and 3 fraction bits; then two words of nibbles for each.
 struct Nvfp4 : TileBlock<kNVFP4, 5, kFp4Offset> {
-  Words quants(int group, int index) const {
+  Words quants(Index group, Index index) const {
     return fp4_quants((word(1 + 2 * group + index % 2) >> (index / 2 * 4)) & 0x0f0f0f0fU);
   }
-  Floats scale(int span) const {
+  Floats scale(Index span) const {
     const Words code = field<8>(0, span);
     const Words magnitude = code & 0x7f;
     const Floats half =

@@ -50,6 +50,13 @@ template <class Body>
   if (at < count) body(at, count - at);
 }
 
+// The same value, of which the compiler then knows nothing.
+template <class T>
+T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 inline int least(int a, int b) { return a < b ? a : b; }
 inline int greatest(int a, int b) { return a > b ? a : b; }
 
@@ -106,14 +113,16 @@ Floats series(const float (&terms)[Terms], Floats x) {
   return sum;
 }
 
-// See twins::exponential.
-inline Floats exponential(Floats x) {
-  const Floats capped = x > kExpHighest ? broadcast(kExpHighest) : x;
-  const Floats biased = fused(capped, broadcast(kLog2E), broadcast(kRoundingBias));
+// For x up to kExpHighest.
+inline Floats uncapped_exponential(Floats x) {
+  const Floats biased = fused(x, broadcast(kLog2E), broadcast(kRoundingBias));
   const Floats n = biased - kRoundingBias;
-  const Floats r = fused(n, broadcast(-kLn2Low), fused(n, broadcast(-kLn2High), capped));
+  const Floats r = fused(n, broadcast(-kLn2Low), fused(n, broadcast(-kLn2High), x));
   return x < kExpLowest ? Floats{} : series(kExpSeries, r) * Floats((Words(biased) + 127) << 23);
 }
+
+// See twins::exponential.
+inline Floats exponential(Floats x) { return uncapped_exponential(x > kExpHighest ? broadcast(kExpHighest) : x); }
 
 // See twins::hyperbolic_tangent.
 inline Floats hyperbolic_tangent(Floats x) {

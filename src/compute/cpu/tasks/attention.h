@@ -1,7 +1,6 @@
 #pragma once
 
-#include "compute/cpu/tiles.h"
-#include "compute/float_rows.h"
+#include "compute/cpu/kernels.h"
 #include "compute/track.h"
 
 namespace khipu::cpu {
@@ -22,11 +21,9 @@ struct SoftmaxPart {
   float total = 0;  // of exp(score - maximum); 0 when it saw no row
 };
 
-// Keys lie in tiles (see tiles.h) where the kernels can multiply them as they are. Other keys, those that are
-// gathered, and values, lie in rows.
-constexpr bool keys_lie_in_tiles(const Track& track) {
-  return !traits(track.key_type).quantised() && !track.values_in_keys && !track.gathered;
-}
+// Keys lie in tiles (see tiles.h), which the kernels multiply as they are. Keys that are gathered or serve as values
+// too lie in rows, as values do.
+constexpr bool keys_lie_in_tiles(const Track& track) { return !track.values_in_keys && !track.gathered; }
 
 // Queries that share a head of a track, against a run of its pages.
 struct AttentionTask {
@@ -44,11 +41,18 @@ struct AttentionTask {
   const QueryRange* ranges = nullptr;
   SoftmaxPart* parts = nullptr;  // result
   FloatRows sums;                // result: values weighted by exp(score - maximum); room for whole vectors
-  float* scratch = nullptr;      // attention_scratch_floats()
+  float* scratch = nullptr;      // attention_scratch_floats(), aligned to 64 bytes
 };
 
+// Quantised keys are multiplied as quantised weights are, by queries that are rounded at the start of the scratch.
+constexpr size_t rounded_query_floats(const Track& track) {
+  const int slices = (track.key_width + kSliceColumns - 1) / kSliceColumns * kMaxTaskQueries + kSpareTokens;
+  return traits(track.key_type).quantised() ? slices * sizeof(ActivationSlice) / sizeof(float) : 0;
+}
+
 constexpr size_t attention_scratch_floats(const Track& track) {
-  return static_cast<size_t>(2 * kPageRows) * (track.key_width + track.value_width + 2 * kTileRows);
+  return rounded_query_floats(track) +
+         static_cast<size_t>(2 * kPageRows) * (track.key_width + track.value_width + 2 * kTileRows);
 }
 
 }  // namespace khipu::cpu

@@ -10,16 +10,29 @@
 namespace khipu::cpu::twins {
 namespace {
 
-void read_key(const Track& track, const std::byte* keys, int row, std::span<float> key, std::byte* scratch) {
-  const size_t size = row_bytes(track.key_type, track.key_width);
-  if (!keys_lie_in_tiles(track)) return dequantize(track.key_type, keys + row * size, key);
-  const int lane = row % kTileRows;
-  get_tile_row(track.key_type, track.key_width, keys + (row - lane) * size, lane, scratch);
-  dequantize(track.key_type, scratch, key);
+float key_product(const AttentionTask& task, int query, const std::byte* keys, int row, float* scratch) {
+  const Track& track = *task.track;
+  const std::byte* key = keys + row * track.key_bytes();
+  if (keys_lie_in_tiles(track)) {
+    const int lane = row % kTileRows;
+    auto* copy = reinterpret_cast<std::byte*>(scratch);
+    get_tile_row(track.key_type, track.key_width, key - lane * track.key_bytes(), lane, copy);
+    key = copy;
+  }
+  float product = 0;
+  multiply({.weights = {track.key_type, key, 1, track.key_width},
+            .tokens = 1,
+            .input = {task.queries[query], 0},
+            .slices = reinterpret_cast<const ActivationSlice*>(task.scratch),
+            .slice_stride = 1,
+            .sums = &product});
+  return product;
 }
 
 void read_value(const Track& track, const std::byte* keys, int row, float* value) {
-  if (track.values_in_keys) return read_key(track, keys, row, {value, static_cast<size_t>(track.key_width)}, nullptr);
+  if (track.values_in_keys) {
+    return dequantize(track.key_type, keys + row * track.key_bytes(), {value, static_cast<size_t>(track.key_width)});
+  }
   dequantize(track.value_type, keys + track.head_key_bytes() + row * track.value_bytes(),
              {value, static_cast<size_t>(track.value_width)});
 }
@@ -37,8 +50,12 @@ float score_of(const AttentionTask& task, const QueryRange& range, int row, floa
 void attend_query(const AttentionTask& task, int query) {
   const Track& track = *task.track;
   const QueryRange& range = task.ranges[query];
-  const std::span<float> key(task.scratch, track.key_width);
-  const std::span<float> value(task.scratch, track.value_width);
+  float* scratch = task.scratch + rounded_query_floats(track);
+  if (traits(track.key_type).quantised()) {
+    kernels().rows.round_activations(task.queries[query], track.key_width, activation_span(track.key_type),
+                                     reinterpret_cast<ActivationSlice*>(task.scratch), 1);
+  }
+  const std::span<float> value(scratch, track.value_width);
   const std::span<float> sums(task.sums[query], track.value_width);
   std::ranges::fill(sums, 0.0F);
   std::array<float, kSumLanes> totals{};
@@ -51,10 +68,7 @@ void attend_query(const AttentionTask& task, int query) {
     std::array<float, kPageRows> scores{};
     const float old_maximum = maximum;
     for (int row = first; row < end; ++row) {
-      read_key(track, keys, row, key, reinterpret_cast<std::byte*>(task.scratch + track.key_width));
-      float product = 0;
-      for (int i = 0; i < track.key_width; ++i) product = std::fma(task.queries[query][i], key[i], product);
-      scores[row] = score_of(task, range, page * kPageRows + row, product);
+      scores[row] = score_of(task, range, page * kPageRows + row, key_product(task, query, keys, row, scratch));
       maximum = std::max(maximum, scores[row]);
     }
     if (maximum > old_maximum) {

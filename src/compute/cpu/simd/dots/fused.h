@@ -15,7 +15,7 @@ class ByteDots {
 
   // Takes the four columns from `column + 4 * step` on. The steps come in order, and their number is a multiple of 4.
   void add(const Words (&weights)[Vectors], const Ints (&/*factors*/)[Vectors], const ActivationSlice* slices,
-           int column, int step, int /*steps*/) {
+           size_t column, int step, int /*steps*/) {
 #pragma GCC unroll 24
     for (int cell = 0; cell < Vectors * Tokens; ++cell) {
       sums_[cell] = dot(sums_[cell], weights[cell % Vectors], slices[cell / Vectors].quants + column, step);

@@ -1,4 +1,4 @@
-// As fused.h, for AVX2 alone. It adds pairs of products in 16-bit lanes for as long as those hold them, and the
+// As fused.h, for x86 without VNNI. It adds pairs of products in 16-bit lanes for as long as those hold them, and the
 // instruction that widens them multiplies by a group's sub-scale for free.
 #pragma once
 
@@ -16,18 +16,17 @@ class ByteDots {
  public:
   void start(int cell, Ints sum) { sums_[cell] = sum; }
 
-  void add(const Words (&weights)[Vectors], const Ints (&factors)[Vectors], const ActivationSlice* slices, int column,
-           int step, int steps) {
+  void add(const Words (&weights)[Vectors], const Ints (&factors)[Vectors], const ActivationSlice* slices,
+           size_t column, int step, int steps) {
     // A 16-bit lane holds this many sums of two products, each at most 2 * (2^Bits - 1) * 127.
     constexpr int kCapacity = Bits == 8 ? 1 : 128 >> Bits;
 #pragma GCC unroll 24
     for (int cell = 0; cell < Vectors * Tokens; ++cell) {
-      const auto w = __m256i(weights[cell % Vectors]);
-      const auto a = __m256i(broadcast_word(slices[cell / Vectors].quants + column + 4 * step));
-      const __m256i pairs =
-          Bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w)) : _mm256_maddubs_epi16(w, a);
+      const Words w = weights[cell % Vectors];
+      const Ints a = broadcast_word(slices[cell / Vectors].quants + column + 4 * step);
+      const Ints pairs = Bits == 8 ? signed_byte_pairs(w, a) : byte_pairs(w, a);
       Ints& pending = pending_[cell];
-      pending = Ints(step % kCapacity == 0 ? pairs : _mm256_add_epi16(__m256i(pending), pairs));
+      pending = step % kCapacity == 0 ? pairs : Ints(Halves(pending) + Halves(pairs));
       // Left to itself, GCC multiplies first and adds later, and spills the products.
       if (kCapacity > 1) pin(pending);
       if ((step + 1) % kCapacity == 0 || step + 1 == steps) {

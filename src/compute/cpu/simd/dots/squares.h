@@ -24,7 +24,7 @@ class ByteDots {
   }
 
   void add(const Words (&weights)[Vectors], const Ints (&/*factors*/)[Vectors], const ActivationSlice* slices,
-           int column, int step, int /*steps*/) {
+           size_t column, int step, int /*steps*/) {
 #pragma GCC unroll 4
     for (int vector = 0; vector < Vectors; ++vector) {
       if constexpr (Tokens == 1) {
@@ -46,7 +46,7 @@ class ByteDots {
   }
 
  private:
-  void add_squares(int vector, Words later, const ActivationSlice* slices, int column) {
+  void add_squares(int vector, Words later, const ActivationSlice* slices, size_t column) {
     const Words rows[2] = {zip_low(held_[vector], later), zip_high(held_[vector], later)};
 #pragma GCC unroll 8
     for (int token = 0; token < Tokens; ++token) {

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #include "compute/cpu/kernels.h"
+#include "compute/cpu/simd/isa/gather_eight.h"
 
 namespace khipu::cpu::KHIPU_ISA {
 
@@ -12,6 +13,7 @@ inline constexpr int kLanes = 8;
 using Floats = float __attribute__((vector_size(32)));
 using Ints = int32_t __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
+using Halves = uint16_t __attribute__((vector_size(32)));
 using Bytes = uint8_t __attribute__((vector_size(32)));
 
 // Of 16 registers.
@@ -35,8 +37,12 @@ inline __m128i low_halves(Words words) {
 }
 
 inline Words widen_bytes(const void* address) { return Words(_mm256_cvtepu8_epi32(_mm_loadu_si64(address))); }
+inline Ints widen_signed_bytes(const void* address) { return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(address))); }
 inline Words widen_halves(const void* address) { return Words(_mm256_cvtepu16_epi32(load128(address))); }
 inline Floats load_f16(const void* address) { return _mm256_cvtph_ps(load128(address)); }
+inline Floats broadcast_f16(const void* address) {
+  return _mm256_cvtph_ps(_mm_broadcastw_epi16(_mm_loadu_si32(address)));
+}
 inline Floats low_f16(Words words) { return _mm256_cvtph_ps(low_halves(words)); }
 
 inline void store_low_bytes(void* address, Words words) {
@@ -56,9 +62,9 @@ inline Words load_table(const void* sixteen_bytes) {
 inline Words look_up_bytes(Words table, Words indices) {
   return Words(_mm256_shuffle_epi8(__m256i(table), __m256i(indices)));
 }
-inline Words gather(const void* words, Words indices) {
-  return Words(_mm256_i32gather_epi32(static_cast<const int*>(words), __m256i(indices), 4));
-}
+inline Ints broadcast_word(const void* address) { return Ints(_mm256_broadcastd_epi32(_mm_loadu_si32(address))); }
+
+inline Words gather(const void* words, Words indices) { return Words(gather_eight(words, __m256i(indices))); }
 
 inline Ints add_pair_products(Ints sum, Ints left, Ints right) {
   return sum + Ints(_mm256_madd_epi16(__m256i(left), __m256i(right)));
@@ -74,8 +80,6 @@ inline Words zip_high(Words a, Words b) { return Words(_mm256_unpackhi_epi32(__m
 inline void pin(Ints& value) { asm volatile("" : "+x"(value)); }
 inline void prefetch_line(const void* address) { asm volatile("prefetcht0 %a0" : : "p"(address)); }
 
-inline Ints broadcast_word(const void* address) { return Ints(_mm256_broadcastd_epi32(_mm_loadu_si32(address))); }
-
 #ifdef KHIPU_VNNI
 inline constexpr int kSignedOffset = 128;
 
@@ -88,6 +92,14 @@ inline Ints dot(Ints sum, Words weights, const int8_t* activations, int step) {
   for (int at = 0; at < 32; at += 8) sum += Ints(weights >> at & 0xffU) * (Ints(Words(four) << (24 - at)) >> 24);
   return sum;
 #endif
+}
+#else
+inline Ints byte_pairs(Words weights, Ints activations) {
+  return Ints(_mm256_maddubs_epi16(__m256i(weights), __m256i(activations)));
+}
+inline Ints signed_byte_pairs(Words weights, Ints activations) {
+  const auto w = __m256i(weights);
+  return byte_pairs(Words(_mm256_abs_epi8(w)), Ints(_mm256_sign_epi8(__m256i(activations), w)));
 }
 #endif
 

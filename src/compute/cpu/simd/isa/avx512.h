@@ -1,7 +1,9 @@
-// The instructions of AVX-512 (F, BW, DQ, VL) with VNNI that plain vector operators do not reach. Read vectors.h first.
+// The instructions of AVX-512 (F, BW, DQ, VL), and perhaps VNNI, that plain vector operators do not reach. Read
+// vectors.h first.
 #pragma once
 
 #include "compute/cpu/kernels.h"
+#include "compute/cpu/simd/isa/gather_eight.h"
 
 #ifdef KHIPU_EMULATE_AVX512
 #include "compute/cpu/simd/isa/emulated_avx512.h"
@@ -15,6 +17,7 @@ inline constexpr int kLanes = 16;
 using Floats = float __attribute__((vector_size(64)));
 using Ints = int32_t __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
+using Halves = uint16_t __attribute__((vector_size(64)));
 using Bytes = uint8_t __attribute__((vector_size(64)));
 
 // Of 32 registers.
@@ -30,8 +33,13 @@ inline __m128i load128(const void* address) { return _mm_loadu_si128(static_cast
 inline __m256i load256(const void* address) { return _mm256_loadu_si256(static_cast<const __m256i*>(address)); }
 
 inline Words widen_bytes(const void* address) { return Words(_mm512_cvtepu8_epi32(load128(address))); }
+inline Ints widen_signed_bytes(const void* address) { return Ints(_mm512_cvtepi8_epi32(load128(address))); }
 inline Words widen_halves(const void* address) { return Words(_mm512_cvtepu16_epi32(load256(address))); }
 inline Floats load_f16(const void* address) { return Floats(_mm512_cvtph_ps(load256(address))); }
+// It may read four bytes.
+inline Floats broadcast_f16(const void* address) {
+  return Floats(_mm512_cvtph_ps(_mm256_broadcastw_epi16(_mm_loadu_si32(address))));
+}
 inline Floats low_f16(Words words) { return Floats(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(words)))); }
 
 inline void store_low_bytes(void* address, Words words) {
@@ -48,13 +56,26 @@ inline Words load_table(const void* sixteen_bytes) { return Words(_mm512_broadca
 inline Words look_up_bytes(Words table, Words indices) {
   return Words(_mm512_shuffle_epi8(__m512i(table), __m512i(indices)));
 }
+
+inline Ints broadcast_word(const void* address) {
+  int32_t word = 0;
+  __builtin_memcpy(&word, address, sizeof word);
+  return broadcast(word);
+}
+
 inline Words gather(const void* words, Words indices) {
-  return Words(_mm512_i32gather_epi32(__m512i(indices), words, 4));
+  const auto all = __m512i(indices);
+  const __m512i low = _mm512_castsi256_si512(gather_eight(words, _mm512_castsi512_si256(all)));
+  return Words(_mm512_inserti64x4(low, gather_eight(words, _mm512_extracti64x4_epi64(all, 1)), 1));
 }
 
 // sum + the two products of each lane's 16-bit halves.
 inline Ints add_pair_products(Ints sum, Ints left, Ints right) {
+#ifdef KHIPU_VNNI
   return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(left), __m512i(right)));
+#else
+  return sum + Ints(_mm512_madd_epi16(__m512i(left), __m512i(right)));
+#endif
 }
 
 // Each 128 bits of the result come from a row, `stride` bytes after the one before.
@@ -79,16 +100,29 @@ inline void pin([[maybe_unused]] Ints& value) {
 // GCC drops calls to a function whose only effect is __builtin_prefetch.
 inline void prefetch_line(const void* address) { asm volatile("prefetcht0 %a0" : : "p"(address)); }
 
+#ifdef KHIPU_VNNI
 // vpdpbusd wants unsigned weights, so signed ones are raised by this.
 inline constexpr int kSignedOffset = 128;
 
 // Adds to each lane the products of its four weights and the activations from `4 * step` on.
 inline Ints dot(Ints sum, Words weights, const int8_t* activations, int step) {
-  int32_t four = 0;
-  __builtin_memcpy(&four, activations + 4 * step, sizeof four);
-  return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights), __m512i(broadcast(four))));
+  return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights), __m512i(broadcast_word(activations + 4 * step))));
 }
+#else
+// In each 16 bits, the sum of two products of an unsigned weight and a signed activation.
+inline Ints byte_pairs(Words weights, Ints activations) {
+  return Ints(_mm512_maddubs_epi16(__m512i(weights), __m512i(activations)));
+}
+inline Ints signed_byte_pairs(Words weights, Ints activations) {
+  const auto w = __m512i(weights), a = __m512i(activations);
+  return byte_pairs(Words(_mm512_abs_epi8(w)), Ints(_mm512_mask_sub_epi8(a, _mm512_movepi8_mask(w), __m512i{}, a)));
+}
+#endif
 
 }  // namespace khipu::cpu::KHIPU_ISA
 
+#ifdef KHIPU_VNNI
 #include "compute/cpu/simd/dots/fused.h"
+#else
+#include "compute/cpu/simd/dots/pairs.h"
+#endif

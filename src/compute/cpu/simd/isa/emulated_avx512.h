@@ -11,6 +11,7 @@
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/dpwssd.h>
+#include <simde/x86/avx512/extract.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/set1.h>
@@ -39,9 +40,10 @@ Result map_lanes(const Source& source, const Convert& convert) {
 inline constexpr auto kSameValue = [](auto value) { return value; };
 
 #undef _mm512_cvtps_ph
-#undef _mm512_i32gather_epi32
+#undef _mm512_cvtepi8_epi32
 
 inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) { return map_lanes<__m512i, uint32_t, uint8_t>(bytes, kSameValue); }
+inline __m512i _mm512_cvtepi8_epi32(__m128i bytes) { return map_lanes<__m512i, int32_t, int8_t>(bytes, kSameValue); }
 inline __m512i _mm512_cvtepu16_epi32(__m256i halves) {
   return map_lanes<__m512i, uint32_t, uint16_t>(halves, kSameValue);
 }
@@ -54,13 +56,6 @@ inline __m512 _mm512_cvtph_ps(__m256i halves) {
 }
 inline __m256i _mm512_cvtps_ph(__m512 values, int /*to nearest*/) {
   return map_lanes<__m256i, uint16_t, float>(values, [](float value) { return _cvtss_sh(value, 0); });
-}
-inline __m512i _mm512_i32gather_epi32(__m512i indices, const void* base, int scale) {
-  return map_lanes<__m512i, uint32_t, int32_t>(indices, [&](int32_t index) {
-    uint32_t word = 0;
-    std::memcpy(&word, static_cast<const char*>(base) + index * scale, sizeof word);
-    return word;
-  });
 }
 
 }  // namespace khipu::cpu::KHIPU_ISA

@@ -12,6 +12,7 @@ inline constexpr int kLanes = 4;
 using Floats = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
 using Words = uint32_t __attribute__((vector_size(16)));
+using Halves = uint16_t __attribute__((vector_size(16)));
 using Bytes = uint8_t __attribute__((vector_size(16)));
 
 // Of 32 registers.
@@ -33,8 +34,14 @@ inline Words widen_bytes(const void* address) {
   __builtin_memcpy(&four, address, sizeof four);
   return Words(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four)))));
 }
+inline Ints widen_signed_bytes(const void* address) { return Ints(widen_bytes(address) << 24) >> 24; }
 inline Words widen_halves(const void* address) { return Words(vmovl_u16(load_halves(address))); }
 inline Floats load_f16(const void* address) { return Floats(vcvt_f32_f16(float16x4_t(load_halves(address)))); }
+inline Floats broadcast_f16(const void* address) {
+  uint16_t half = 0;
+  __builtin_memcpy(&half, address, sizeof half);
+  return Floats(vcvt_f32_f16(float16x4_t(vdup_n_u16(half))));
+}
 inline Floats low_f16(Words words) { return Floats(vcvt_f32_f16(float16x4_t(vmovn_u32(uint32x4_t(words))))); }
 
 inline void store_low_bytes(void* address, Words words) {
