@@ -309,7 +309,7 @@ template <class Decoder>
     for (Index block = 0; block < static_cast<Index>(blocks); ++block) {
       Decoder decoder;
       decoder.seek(tile, vector, block);
-      for_groups<2, kShape.block_values / kShape.group>([&](Index group) {
+      for_groups<Decoder::kUnrolled, kShape.block_values / kShape.group>([&](Index group) {
         // The words of a group share work, which the compiler would repeat after each store to the panel.
         Words quants[kShape.group / 4];
 #pragma GCC unroll 8
