@@ -12,7 +12,14 @@ from tiny_models import F32_CACHE, MODELS, NAMES, VARIANTS, assert_matches, erro
 TYPED = np.load(MODELS / "types.npz")
 TYPES = [name.removeprefix("pool/") for name in TYPED if name.startswith("pool/")]
 CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-ISA_FLAGS = {"avx2": "avx2", "avxvnni": "avx_vnni", "avx512bw": "avx512bw", "avx512": "avx512_vnni", "neon": "asimddp", "i8mm": "i8mm"}
+ISA_FLAGS = {
+    "avx2": "avx2",
+    "avxvnni": "avx_vnni",
+    "avx512bw": "avx512bw",
+    "avx512": "avx512_vnni",
+    "neon": "asimddp",
+    "i8mm": "i8mm",
+}
 ISAS = ["scalar"] + [isa for isa, flag in ISA_FLAGS.items() if flag in CPU_FLAGS]
 
 # The RMS error that each cache type may add. It halves with each bit of precision; these leave a factor of about two.

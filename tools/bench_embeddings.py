@@ -2,7 +2,7 @@
 
 python tools/bench_embeddings.py MODEL.gguf LLAMA_SERVER
 
-The file is an import of sentence-transformers/all-MiniLM-L6-v2. It needs onnxruntime, tokenizers and huggingface_hub,
+The file is an import of sentence-transformers/all-MiniLM-L6-v2. It needs onnxruntime and huggingface_hub,
 and downloads the ONNX export. All three get token ids, so no tokenizer is timed.
 """
 
@@ -24,7 +24,6 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 import onnxruntime
-import tokenizers
 from served import Served
 
 EXPORT, SENTENCES, ROUNDS, THREADS = "Xenova/all-MiniLM-L6-v2", 1000, 5, str(os.cpu_count())
@@ -33,12 +32,10 @@ ONNX_BATCH = 32  # as in sentence-transformers
 Embed = Callable[[list[list[int]]], np.ndarray]
 
 
-def sentences_as_ids() -> list[list[int]]:
+def sentences_as_ids(server: Served) -> list[list[int]]:
     text = " ".join(" ".join(path.read_text().split()) for path in sorted(Path("/usr/share/common-licenses").iterdir()))
     sentences = [one for one in dict.fromkeys(re.split(r"(?<=[.;:]) ", text)) if 10 <= len(one) <= 400]
-    tokenizer = tokenizers.Tokenizer.from_file(huggingface_hub.hf_hub_download(EXPORT, "tokenizer.json"))
-    tokenizer.no_padding()
-    return [encoding.ids for encoding in tokenizer.encode_batch(sentences[:SENTENCES])]
+    return [server.post("/tokenize", {"content": one, "add_special": True})["tokens"] for one in sentences[:SENTENCES]]
 
 
 def over_http(port: int) -> Embed:
@@ -48,7 +45,9 @@ def over_http(port: int) -> Embed:
             f"http://127.0.0.1:{port}/v1/embeddings", body, {"Content-Type": "application/json"}
         )
         with urllib.request.urlopen(request) as answer:
-            return np.stack([np.frombuffer(base64.b64decode(one["embedding"]), "f4") for one in json.load(answer)["data"]])
+            return np.stack(
+                [np.frombuffer(base64.b64decode(one["embedding"]), "f4") for one in json.load(answer)["data"]]
+            )
 
     return embed
 
@@ -87,8 +86,7 @@ def onnx_runtime() -> Embed:
     return embed
 
 
-def race(engines: dict[str, Embed]) -> None:
-    inputs = sentences_as_ids()
+def race(engines: dict[str, Embed], inputs: list[list[int]]) -> None:
     print(f"{len(inputs)} sentences of {sum(map(len, inputs))} tokens in all")
     seconds: dict[str, list[float]] = {name: [] for name in engines}
     vectors = {}
@@ -110,7 +108,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, llama_server(binary, model) as peer:
         server = Served(Path(home), ["-m", model, "--embeddings", "-t", THREADS])
         try:
-            race({"khipu": over_http(server.port), "llama-server": peer, "ONNX Runtime": onnx_runtime()})
+            engines = {"khipu": over_http(server.port), "llama-server": peer, "ONNX Runtime": onnx_runtime()}
+            race(engines, sentences_as_ids(server))
         finally:
             server.stop()
 

@@ -8,8 +8,8 @@
 namespace khipu::cpu {
 namespace {
 
-// How much is held twice at a time.
-constexpr size_t kRepackChunkBytes = 16 * kMiB;
+// How much is held twice at a time, for each thread.
+constexpr size_t kRepackChunkBytes = kMiB / 2;
 
 size_t tiled_bytes(const Matrix& matrix) {
   return round_up(round_up<size_t>(matrix.rows, kTileRows) * matrix.row_bytes(), 64);
@@ -76,7 +76,8 @@ void WeightStore::repack(double share, Workers& workers) {
 void WeightStore::repack(Weights& weights, Workers& workers) {
   const Matrix& matrix = weights.matrix;
   std::byte* tiles = tiles_.data() + tiles_used_;
-  const int chunk_rows = static_cast<int>(divide_up(kRepackChunkBytes, matrix.row_bytes() * kTileRows)) * kTileRows;
+  const size_t chunk_bytes = kRepackChunkBytes * std::max(workers.threads(), 4);
+  const int chunk_rows = static_cast<int>(divide_up(chunk_bytes, matrix.row_bytes() * kTileRows)) * kTileRows;
   for (int first = 0; first < matrix.rows; first += std::min(chunk_rows, matrix.rows - first)) {
     const Matrix chunk = matrix.slice_rows(first, std::min(chunk_rows, matrix.rows - first));
     workers.for_rows(divide_up(chunk.rows, kTileRows), [&](int tile, int /*thread*/) {

@@ -163,7 +163,8 @@ class Attention {
     if (range.biases == nullptr) return scores;
     const Ints reach = broadcast(task_.bias_reach);
     const Ints clamped = distances > reach ? reach : kGreater(distances, -reach);
-    return scores + Floats(gather(range.biases, Words(clamped + reach)));
+    const Ints entries = clamped + reach;
+    return scores + Floats(gather<uint32_t>(range.biases, reinterpret_cast<const std::byte*>(&entries)));
   }
 
   // Turns a query's products with the page's keys into scores, and returns their maximum in some lane.

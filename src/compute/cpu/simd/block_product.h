@@ -49,7 +49,8 @@ class TileBlock {
   }
 
  protected:
-  Words word(Index index) const { return load<Words>(words_ + index * kTileRows * 4); }
+  const std::byte* place(Index word) const { return words_ + word * kTileRows * 4; }
+  Words word(Index index) const { return load<Words>(place(index)); }
   // Element `index` of an array of `Width`-bit numbers that starts at word `first`.
   template <int Width>
   Words field(Index first, Index index) const {

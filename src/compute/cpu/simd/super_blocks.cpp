@@ -106,7 +106,9 @@ struct Tq1 : Ternary<kTQ1_0> {
     constexpr uint16_t kPowers[] = {1, 3, 9, 27, 81};
     // No instruction multiplies bytes, and comparisons are signed. An odd factor keeps the flipped top bit.
     const auto pairs = Halves(bytes ^ 0x80808080U);
-    const auto rest = SignedBytes(((pairs * kPowers[place]) & 0x00ff) | ((pairs & 0xff00) * kPowers[place]));
+    auto power = Ints(Halves{} + kPowers[place]);
+    if (place > 0) pin(power);  // GCC would shift and add in place of one multiplication
+    const auto rest = SignedBytes(((pairs * Halves(power)) & 0x00ff) | ((pairs & 0xff00) * Halves(power)));
     return Words(-(rest > 85 - 128) - (rest > 170 - 128));
   }
 };

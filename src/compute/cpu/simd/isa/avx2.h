@@ -64,7 +64,10 @@ inline Words look_up_bytes(Words table, Words indices) {
 }
 inline Ints broadcast_word(const void* address) { return Ints(_mm256_broadcastd_epi32(_mm_loadu_si32(address))); }
 
-inline Words gather(const void* words, Words indices) { return Words(gather_eight(words, __m256i(indices))); }
+template <class Entry>
+Words gather(const void* words, const std::byte* entries) {
+  return Words(gather_eight<Entry>(words, entries));
+}
 
 inline Ints add_pair_products(Ints sum, Ints left, Ints right) {
   return sum + Ints(_mm256_madd_epi16(__m256i(left), __m256i(right)));

@@ -63,10 +63,11 @@ inline Ints broadcast_word(const void* address) {
   return broadcast(word);
 }
 
-inline Words gather(const void* words, Words indices) {
-  const auto all = __m512i(indices);
-  const __m512i low = _mm512_castsi256_si512(gather_eight(words, _mm512_castsi512_si256(all)));
-  return Words(_mm512_inserti64x4(low, gather_eight(words, _mm512_extracti64x4_epi64(all, 1)), 1));
+// Lane i is the word that the Entry at byte 4 * i numbers.
+template <class Entry>
+Words gather(const void* words, const std::byte* entries) {
+  const __m512i low = _mm512_castsi256_si512(gather_eight<Entry>(words, entries));
+  return Words(_mm512_inserti64x4(low, gather_eight<Entry>(words, entries + 32), 1));
 }
 
 // sum + the two products of each lane's 16-bit halves.

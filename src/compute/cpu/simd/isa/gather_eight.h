@@ -4,17 +4,17 @@
 
 #include <immintrin.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace khipu::cpu::KHIPU_ISA {
 
-inline __m256i gather_eight(const void* words, __m256i indices) {
-  // One load fetches an index, where taking it out of the register would cost two or three operations.
-  using Eight = uint32_t __attribute__((vector_size(32)));
-  const volatile auto copy = Eight(indices);
-  const auto* stored = reinterpret_cast<const volatile uint32_t*>(&copy);
+template <class Entry>
+__m256i gather_eight(const void* words, const std::byte* entries) {
   const auto at = [&](int lane) {
-    return _mm256_broadcastd_epi32(_mm_loadu_si32(static_cast<const uint32_t*>(words) + stored[lane]));
+    Entry entry = 0;
+    __builtin_memcpy(&entry, entries + 4 * lane, sizeof entry);
+    return _mm256_broadcastd_epi32(_mm_loadu_si32(static_cast<const uint32_t*>(words) + entry));
   };
   const auto pair = [&](int lane) { return _mm256_blend_epi32(at(lane), at(lane + 1), 0xaa); };
   const auto four = [&](int lane) { return _mm256_blend_epi32(pair(lane), pair(lane + 2), 0xcc); };

@@ -60,10 +60,13 @@ inline Words load_table(const void* sixteen_bytes) { return Words(load128(sixtee
 inline Words look_up_bytes(Words table, Words indices) {
   return Words(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices)));
 }
-inline Words gather(const void* words, Words indices) {
+template <class Entry>
+Words gather(const void* words, const std::byte* entries) {
   const auto at = [&](int lane) {
+    Entry entry = 0;
+    __builtin_memcpy(&entry, entries + 4 * lane, sizeof entry);
     uint32_t word = 0;
-    __builtin_memcpy(&word, static_cast<const std::byte*>(words) + size_t{indices[lane]} * sizeof word, sizeof word);
+    __builtin_memcpy(&word, static_cast<const std::byte*>(words) + size_t{entry} * sizeof word, sizeof word);
     return word;
   };
   return Words{at(0), at(1), at(2), at(3)};
