@@ -178,7 +178,7 @@ TEST(ArithmeticVersion, ChangesWithTheBitsOfPagesAndStates) {
       digester.add({sequence.state().get(), layout.state_bytes});
     }
   }
-  const std::map<uint64_t, uint64_t> known = {{1, 14871296857935357954U}};
+  const std::map<uint64_t, uint64_t> known = {{1, 14871296857935357954U}, {2, 9742592698833410526U}};
   EXPECT_EQ(digester.digest(), known.at(kArithmeticVersion)) << "raise kArithmeticVersion, and add its digest here";
 }
 

@@ -103,7 +103,7 @@ TEST_P(Matmul, EveryKernelGivesTheTwinsBitsForAnyNumberOfTokens) {
     const OwnedMatrix weights = arbitrary_matrix(random_, type_, rows, columns_);
     const std::vector<float> expected = multiply(twins::kernels(), weights.view, input, false);
     for (const Kernels* kernels : vector_kernels()) {
-      for (const int tokens : {1, 2, 3, 8, 11, kMostTokens}) {
+      for (const int tokens : {1, 2, 3, 7, 8, 11, kMostTokens}) {
         const bool repacked = (rows + tokens) % 2 == 0;
         EXPECT_TRUE(
             same_bits({expected.begin(), expected.begin() + tokens * rows},
@@ -138,6 +138,19 @@ TEST(FloatMatmul, TakesRowsOfAnyLength) {
       EXPECT_TRUE(same_bits(multiply(twins::kernels(), weights.view, input, false),
                             multiply(*kernels, weights.view, input, false)))
           << kernels->name << ", " << columns << " columns";
+    }
+  }
+}
+
+TEST(FloatMatmul, GivesTheTwinsBitsForALongPrompt) {
+  constexpr int kTokens = 131, kColumns = 134;
+  std::mt19937 random(2);
+  const std::vector<float> input = random_floats(random, kTokens * kColumns);
+  for (const TensorType type : {TensorType::kF16, TensorType::kBF16}) {
+    const OwnedMatrix weights = random_matrix(random, type, 21, kColumns);
+    const std::vector<float> expected = multiply(twins::kernels(), weights.view, input, false);
+    for (const Kernels* kernels : vector_kernels()) {
+      EXPECT_TRUE(same_bits(expected, multiply(*kernels, weights.view, input, true))) << kernels->name;
     }
   }
 }

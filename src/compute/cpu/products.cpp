@@ -149,7 +149,8 @@ void Multiplier::run_task(const Product& product, const Split& split, int task, 
   const int first_rounded = product.first_rounded + first_token;
   const int tokens = std::min(split.task_tokens, product.tokens - first_token);
 
-  const auto multiply = [&](const Factor& factor, float* sums) {
+  // The bias is added on the way to `result`, which may be `sums`.
+  const auto multiply = [&](const Factor& factor, float* sums, FloatRows result) {
     const Matrix& matrix = factor.matrix();
     const std::byte* tiles = factor.weights->tiles;
     const std::span<const float> bias = factor.bias;
@@ -164,22 +165,23 @@ void Multiplier::run_task(const Product& product, const Split& split, int task, 
     kernels.multiply(part);
     if (!factor.adapted.empty())
       add_changes(product, factor, part, first_row, first_token, sums_[kSumsPerThread * thread + 2]);
-    const FloatRows result{sums, kMaxTaskRows};
-    for (int token = 0; token < tokens && !bias.empty(); ++token) {
-      kernels.rows.add(result[token], bias.data() + first_row, result[token], rows);
+    for (int token = 0; token < tokens; ++token, sums += kMaxTaskRows) {
+      if (!bias.empty()) {
+        kernels.rows.add(sums, bias.data() + first_row, result[token], rows);
+      } else if (result[token] != sums) {
+        std::memcpy(result[token], sums, rows * sizeof(float));
+      }
     }
-    return result;
   };
-  const FloatRows sums = multiply(product.factor, sums_[kSumsPerThread * thread]);
-  const FloatRows factors = product.up ? multiply(*product.up, sums_[kSumsPerThread * thread + 1]) : FloatRows{};
+  const FloatRows result{product.result[first_token] + first_row, product.result.stride};
+  const FloatRows sums{sums_[kSumsPerThread * thread], kMaxTaskRows};
+  if (!product.up) return multiply(product.factor, sums.data, result);
+  const FloatRows factors{sums_[kSumsPerThread * thread + 1], kMaxTaskRows};
+  multiply(product.factor, sums.data, sums);
+  multiply(*product.up, factors.data, factors);
   for (int token = 0; token < tokens; ++token) {
-    float* result = product.result[first_token + token] + first_row;
-    if (!product.up) {
-      std::memcpy(result, sums[token], rows * sizeof(float));
-    } else {
-      if (product.limit > 0) clamp_gated(product.limit, sums[token], factors[token], rows);
-      kernels.rows.activate(product.activation, sums[token], factors[token], result, rows);
-    }
+    if (product.limit > 0) clamp_gated(product.limit, sums[token], factors[token], rows);
+    kernels.rows.activate(product.activation, sums[token], factors[token], result[token], rows);
   }
 }
 

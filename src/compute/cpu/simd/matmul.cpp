@@ -53,26 +53,35 @@ class Tiles {
 };
 
 void multiply_float_weights(const MatmulTask& task) {
-  constexpr int kColumns = 64;
-  const size_t depth_stride = row_bytes(task.weights.type, kTileRows);
+  constexpr int kColumns = 128;
+  // From here on, converting 16-bit weights once costs less than converting them for each group of tokens.
+  constexpr int kTokensToWiden = 128;
+  const bool repacked = task.tiles != nullptr;
+  const bool widens = repacked && task.weights.type != TensorType::kF32 && task.tokens >= kTokensToWiden;
+  const TensorType type = widens ? TensorType::kF32 : task.weights.type;
+  const size_t depth_stride = row_bytes(type, kTileRows);
   alignas(64) std::byte buffer[kMaxTiles][kColumns * kTileRows * sizeof(float)];
-  const Tiles tiles(task, task.tiles == nullptr ? kColumns : 2 * kColumns);
+  const Tiles tiles(task, repacked ? kColumns : kColumns / 2);
   for (int column = 0; column < task.weights.columns; column += tiles.columns_from(column)) {
+    const int depth = tiles.columns_from(column);
     const Tiles::Piece first = tiles.piece(0, column, buffer[0], tiles.count());
-    for (int tile = 1; tile < tiles.count(); ++tile) {
+    for (int tile = 1; tile < tiles.count() && !repacked; ++tile) {
       const Tiles::Piece piece = tiles.piece(tile, column, buffer[tile], tiles.count());
-      if (task.tiles != nullptr) continue;
-      for (size_t at = 0; at < kColumns * depth_stride; at += 64) prefetch(piece.bytes + at, piece.prefetch_ahead);
+      for (size_t at = 0; at < depth * depth_stride; at += 64) prefetch(piece.bytes + at, piece.prefetch_ahead);
+    }
+    for (int tile = 0; tile < tiles.count() && widens; ++tile) {
+      decode_rows(task.weights.type, first.bytes + tile * tiles.tile_bytes(), 1, depth * kTileRows,
+                  {reinterpret_cast<float*>(buffer[tile]), 0});
     }
     multiply_floats({.left = {task.input.data + column, task.input.stride},
                      .rows = task.tokens,
-                     .depth = tiles.columns_from(column),
-                     .right_type = task.weights.type,
-                     .right = first.bytes,
+                     .depth = depth,
+                     .right_type = type,
+                     .right = widens ? buffer[0] : first.bytes,
                      .depth_stride = depth_stride,
-                     .group_stride = task.tiles == nullptr ? sizeof buffer[0] : tiles.tile_bytes(),
+                     .group_stride = repacked && !widens ? tiles.tile_bytes() : sizeof buffer[0],
                      .groups = tiles.count(),
-                     .prefetch_ahead = task.tiles == nullptr ? first.prefetch_ahead : kPrefetchBytes / 2,
+                     .prefetch_ahead = !repacked ? first.prefetch_ahead : kPrefetchBytes / (widens ? 16 : 2),
                      .sums = {task.sums, kMaxTaskRows},
                      .from_zero = column == 0});
   }
