@@ -98,7 +98,7 @@ class PanelBlock {
     block_ = block;
   }
   Words quants(Index group, Index word) const {
-    return panel_->quants[(block_ * kShape.block_values + group * kShape.group) / 4 + word];
+    return panel_->quants[block_ * (kShape.block_values / 4) + group * (kShape.group / 4) + word];
   }
   Floats scale(Index span) const { return panel_->scales[block_ * (kShape.block_values / kShape.span) + span]; }
   Ints factor(Index group) const { return panel_->factors[group]; }
@@ -133,17 +133,36 @@ Ints factor_of(const Decoder& decoder, Index group) {
   }
 }
 
-// Spreads a block's prefetches over the steps of its groups, in each of `Passes` over them: in one burst they would
-// wait for each other.
+// Then a span's sum starts with its activations times its sub-scales times minus the offset. Such a type has no
+// minimums, so its panels have room for those weights.
+template <Shape Source>
+inline constexpr bool kCancelsOffset = kDotsTakeFactors&& Source.groups_in_span() > 1 && Source.offset != 0;
+
+// For two groups, as 16-bit halves.
+template <class Decoder, class Factor>
+Ints offset_pair_of(const Decoder& decoder, Index pair, const Factor& of_group) {
+  static_assert(!Decoder::kShape.has_mins);
+  if constexpr (Decoder::kTileBytes == 0) return decoder.min_pair(pair);
+  const auto factors = Halves((Words(of_group(2 * pair)) & 0xffffU) | Words(of_group(2 * pair + 1)) << 16);
+  return Ints(-factors * uint16_t{Decoder::kShape.offset});
+}
+
+// Each of `Passes` over a block prefetches as many bytes as its own share of it, which starts here in the tile.
 template <class Decoder, int Passes>
-void prefetch_share(const std::byte* tile, Index block, Index pass, Index group, Index step, intptr_t ahead) {
+intptr_t pass_offset(Index block, Index pass) {
+  return static_cast<intptr_t>(block * Decoder::kTileBytes + pass * (Decoder::kTileBytes / Passes));
+}
+
+// Spreads a pass's prefetches over the steps of its groups: in one burst they would wait for each other.
+template <class Decoder, int Passes>
+void prefetch_share(const std::byte* tile, Index group, Index step, intptr_t ahead) {
   constexpr int kGroups = Decoder::kShape.block_values / Decoder::kShape.group;
   constexpr int kShare = Decoder::kTileBytes / (kGroups * Passes);
   constexpr int kLines = (kShare + 63) / 64;
   constexpr int kSteps = Decoder::kShape.group / 4;
 #pragma GCC unroll 2
   for (Index line = step * kLines / kSteps; line < (step + 1) * kLines / kSteps; ++line) {
-    prefetch(tile, ahead + block * Decoder::kTileBytes + (pass * kGroups + group) * kShare + line * 64);
+    prefetch(tile, ahead + group * kShare + line * 64);
   }
 }
 
@@ -165,7 +184,8 @@ class BlockKernel {
   static constexpr Shape kShape = Decoder::kShape;
   static constexpr int kCells = Vectors * Tokens;  // cell = token * Vectors + vector
   static constexpr int kGroups = kShape.groups_in_span();
-  // Then a span is one running sum, from which the weights' offset is taken at the end.
+  static constexpr int kPasses = RowPasses * TokenPasses;
+  // Then a span is one running sum.
   static constexpr bool kRunsOn = kDotsTakeFactors && kGroups > 1;
   static constexpr int kUnrolled = Decoder::kTileBytes == 0 ? 1 : Tokens == 1 ? Decoder::kUnrolled : 2;
   // Sub-scales are packed in ways that only constant shifts take apart cheaply.
@@ -194,13 +214,14 @@ class BlockKernel {
     constexpr Index kBlocksInSlice = kSliceColumns / kShape.block_values;
     slices_ = product_.slices + block / kBlocksInSlice * product_.slice_stride + token_pass * Tokens;
     column_ = block % kBlocksInSlice * kShape.block_values;
-    pass_ = row_pass * TokenPasses + token_pass;
+    ahead_ = product_.prefetch_ahead + pass_offset<Decoder, kPasses>(block, row_pass * TokenPasses + token_pass);
     // GCC would keep a second copy of the sums on the stack.
     float* const first_sum = opaque(product_.sums) + token_pass * Tokens * kMaxTaskRows + row_pass * Vectors * kLanes;
     const auto address = [&](int cell) { return first_sum + cell / Vectors * kMaxTaskRows + cell % Vectors * kLanes; };
     for (Index span = 0; span < kShape.block_values / kShape.span; ++span) {
       Ints totals[kCells] = {};
-      for_groups<kUnrolled, kGroups>([&](Index group) { add_group(block, span * kGroups + group, totals); });
+      if constexpr (kCancelsOffset<kShape>) cancel_offset(totals);
+      for_groups<kUnrolled, kGroups>([&](Index group) { add_group(span * kGroups + group, totals); });
       // After a store, the compiler would decode the scales again for the next cell.
       Floats sums[kCells];
 #pragma GCC unroll 24
@@ -212,7 +233,7 @@ class BlockKernel {
     }
   }
 
-  void add_group(Index block, Index group, Ints (&totals)[kCells]) {
+  void add_group(Index group, Ints (&totals)[kCells]) {
     constexpr int kSteps = kShape.group / 4;
     const Index column = column_ + group * kShape.group;
     ByteDots<kShape.bits, Vectors, Tokens> dots;
@@ -227,8 +248,7 @@ class BlockKernel {
     for (Index step = 0; step < kSteps; ++step) {
       if constexpr (Decoder::kTileBytes > 0) {
         dots.settle();
-        prefetch_share<Decoder, RowPasses * TokenPasses>(product_.weights, block, pass_, group, step,
-                                                         product_.prefetch_ahead);
+        prefetch_share<Decoder, kPasses>(product_.weights, group, step, ahead_);
       }
       Words weights[Vectors];
 #pragma GCC unroll 4
@@ -258,12 +278,6 @@ class BlockKernel {
     const ActivationSlice& slice = slices_[cell / Vectors];
     if constexpr (kDotsTakeFactors && kGroups == 1) {
       total += offset_correction(slice, column_ + span * kShape.span);
-    } else if constexpr (kRunsOn && kShape.offset != 0) {
-      const auto factors = [&](Index pair) {
-        const auto of = [&](Index group) { return Words(factor(cell % Vectors, group)); };
-        return Ints((of(2 * pair) & 0xffffU) | of(2 * pair + 1) << 16);
-      };
-      total -= weighted_sums(slice, factors) * kShape.offset;
     }
     const float activation_scale = slice.scales[(column_ + span * kShape.span) / 32];
     sum = fused(to_floats(total), decoder.scale(span) * activation_scale, sum);
@@ -277,27 +291,38 @@ class BlockKernel {
     if constexpr (kGroups == 1) {
       return broadcast(int32_t{slice.sums32[column_ / 32]});
     } else {
-      return weighted_sums(slice, [&](Index pair) { return decoder.min_pair(pair); });
+      Ints total{};
+#pragma GCC unroll 8
+      for (Index pair = 0; pair < kGroups / 2; ++pair) {
+        total = add_pair_products(total, decoder.min_pair(pair), sums_of_pair(slice, pair));
+      }
+      return total;
     }
   }
 
-  // Of each group's activations. `weights_of` gives the weights of two groups, as 16-bit halves.
-  template <class Weights>
-  static Ints weighted_sums(const ActivationSlice& slice, const Weights& weights_of) {
-    const int16_t* sums = kShape.group == 32 ? slice.sums32 : slice.sums16;
-    Ints total{};
+  void cancel_offset(Ints (&totals)[kCells]) const {
 #pragma GCC unroll 8
     for (Index pair = 0; pair < kGroups / 2; ++pair) {
-      total = add_pair_products(total, weights_of(pair), broadcast(load<int32_t>(sums + 2 * pair)));
+#pragma GCC unroll 24
+      for (int cell = 0; cell < kCells; ++cell) {
+        const Ints weights =
+            offset_pair_of(decoders_[cell % Vectors], pair, [&](Index group) { return factor(cell % Vectors, group); });
+        totals[cell] = add_pair_products(totals[cell], weights, sums_of_pair(slices_[cell / Vectors], pair));
+        pin(totals[cell]);
+      }
     }
-    return total;
+  }
+
+  // Of two groups' activations, as 16-bit halves.
+  static Ints sums_of_pair(const ActivationSlice& slice, Index pair) {
+    return broadcast(load<int32_t>((kShape.group == 32 ? slice.sums32 : slice.sums16) + 2 * pair));
   }
 
   const BlockProduct product_;
   Decoder decoders_[Vectors];
   Ints factors_[kGroups][Vectors];
   const ActivationSlice* slices_ = nullptr;
-  Index pass_ = 0;
+  intptr_t ahead_ = 0;
   Index column_ = 0;  // of the block, in its slice
 };
 
@@ -310,21 +335,26 @@ template <class Decoder>
     for (Index block = 0; block < static_cast<Index>(blocks); ++block) {
       Decoder decoder;
       decoder.seek(tile, vector, block);
+      Words* const first_word = opaque(panel.quants + block * (kShape.block_values / 4));
+      const intptr_t ahead = opaque(prefetch_ahead + pass_offset<Decoder, kParts>(block, vector));
       for_groups<Decoder::kUnrolled, kShape.block_values / kShape.group>([&](Index group) {
         // The words of a group share work, which the compiler would repeat after each store to the panel.
         Words quants[kShape.group / 4];
 #pragma GCC unroll 8
         for (Index word = 0; word < kShape.group / 4; ++word) {
-          prefetch_share<Decoder, kParts>(tile, block, vector, group, word, prefetch_ahead);
+          prefetch_share<Decoder, kParts>(tile, group, word, ahead);
           quants[word] = decoder.quants(group, word);
         }
 #pragma GCC unroll 8
         for (Index word = 0; word < kShape.group / 4; ++word) {
-          panel.quants[(block * kShape.block_values + group * kShape.group) / 4 + word] = quants[word];
+          first_word[group * (kShape.group / 4) + word] = quants[word];
         }
         if constexpr (kShape.groups_in_span() > 1) panel.factors[group] = factor_of(decoder, group);
         if constexpr (kShape.groups_in_span() > 1 && kShape.has_mins) {
           if (group % 2 == 0) panel.min_pairs[group / 2] = decoder.min_pair(group / 2);
+        } else if constexpr (kCancelsOffset<kShape>) {
+          const auto factor = [&](Index either) { return panel.factors[either]; };
+          if (group % 2 == 1) panel.min_pairs[group / 2] = offset_pair_of(decoder, group / 2, factor);
         }
       });
       for (Index span = 0; span < kSpans; ++span) panel.scales[block * kSpans + span] = decoder.scale(span);

@@ -18,8 +18,7 @@ class ByteDots {
 
   void add(const Words (&weights)[Vectors], const Ints (&factors)[Vectors], const ActivationSlice* slices,
            size_t column, int step, int steps) {
-    // A 16-bit lane holds this many sums of two products, each at most 2 * (2^Bits - 1) * 127.
-    constexpr int kCapacity = Bits == 8 ? 1 : 128 >> Bits;
+    if constexpr (kCapacity == 2) return add_two_steps(weights, factors, slices, column, step);
 #pragma GCC unroll 24
     for (int cell = 0; cell < Vectors * Tokens; ++cell) {
       const Words w = weights[cell % Vectors];
@@ -40,8 +39,30 @@ class ByteDots {
   Ints sum(int cell) const { return sums_[cell]; }
 
  private:
+  // A 16-bit lane holds this many sums of two products, each at most 2 * (2^Bits - 1) * 127.
+  static constexpr int kCapacity = Bits == 8 ? 1 : 128 >> Bits;
+
+  // Holding one step's weights takes fewer registers than holding its products.
+  void add_two_steps(const Words (&weights)[Vectors], const Ints (&factors)[Vectors], const ActivationSlice* slices,
+                     size_t column, int step) {
+#pragma GCC unroll 24
+    for (int cell = 0; cell < Vectors * Tokens; ++cell) {
+      const int vector = cell % Vectors;
+      if (step % 2 == 0) {
+        held_[vector] = weights[vector];
+        continue;
+      }
+      const int8_t* activations = slices[cell / Vectors].quants + column + 4 * step;
+      const Halves both = Halves(byte_pairs(held_[vector], broadcast_word(activations - 4))) +
+                          Halves(byte_pairs(weights[vector], broadcast_word(activations)));
+      sums_[cell] = add_pair_products(sums_[cell], Ints(both), factors[vector]);
+      pin(sums_[cell]);
+    }
+  }
+
   Ints sums_[Vectors * Tokens];
   Ints pending_[Vectors * Tokens] = {};
+  Words held_[Vectors] = {};
 };
 
 }  // namespace khipu::cpu::KHIPU_ISA
