@@ -67,7 +67,7 @@ struct Panel {
   Words quants[kSliceColumns / 4];
   Floats scales[16];
   Ints factors[16];
-  Ints min_pairs[8];
+  Ints min_pairs[8];  // or see kCancelsOffset
   Floats min_scales[8];
 };
 
