@@ -12,17 +12,19 @@ constexpr int kMaxDigits = 20;  // as in the largest 64-bit number
 }  // namespace
 
 // Both have the same number of digits.
-Id NumberSyntax::digits_between(std::string_view least, std::string_view most) {
+Id NumberSyntax::digits_between(std::string_view least, std::string_view most, LastZeros last_zeros) {
   const auto count = static_cast<int>(least.size());
   const std::string zeros(count, '0');
   const std::string nines(count, '9');
-  if (least == zeros && most == nines) return builder_.repeat(digit_, count, count);
+  const bool may_end = last_zeros == LastZeros::kOptional && least == zeros;
+  if (least == zeros && most == nines) return builder_.repeat(digit_, may_end ? 0 : count, count);
   const auto starting = [&](int first, int last, std::string_view from, std::string_view to) {
-    return builder_.sequence({builder_.bytes(first, last), digits_between(from.substr(1), to.substr(1))});
+    return builder_.sequence({builder_.bytes(first, last), digits_between(from.substr(1), to.substr(1), last_zeros)});
   };
-  if (least[0] == most[0]) return starting(least[0], most[0], least, most);
-  std::vector<Id> options = {starting(least[0], least[0], least, nines), starting(most[0], most[0], zeros, most)};
+  std::vector<Id> options = {starting(least[0], least[0], least, least[0] == most[0] ? most : nines)};
+  if (least[0] < most[0]) options.push_back(starting(most[0], most[0], zeros, most));
   if (most[0] - least[0] > 1) options.push_back(starting(least[0] + 1, most[0] - 1, zeros, nines));
+  if (may_end) options.push_back(builder_.literal(""));
   return builder_.choice(std::move(options));
 }
 
@@ -58,28 +60,12 @@ Id NumberSyntax::fraction(int64_t above, int64_t below) {
                             builder_.bytes('1', '9'), builder_.repeat(digit_, 0, 8)});
 }
 
-// Both have the same number of digits. Zeros at the end may be left out.
-Id NumberSyntax::decimals_between(std::string_view least, std::string_view most) {
-  const auto count = static_cast<int>(least.size());
-  const std::string zeros(count, '0');
-  const std::string nines(count, '9');
-  if (least == zeros && most == nines) return builder_.repeat(digit_, 0, count);
-  const auto starting = [&](int first, int last, std::string_view from, std::string_view to) {
-    return builder_.sequence({builder_.bytes(first, last), decimals_between(from.substr(1), to.substr(1))});
-  };
-  std::vector<Id> options = {starting(least[0], least[0], least, least[0] == most[0] ? most : nines)};
-  if (least[0] < most[0]) options.push_back(starting(most[0], most[0], zeros, most));
-  if (most[0] - least[0] > 1) options.push_back(starting(least[0] + 1, most[0] - 1, zeros, nines));
-  if (least == zeros) options.push_back(builder_.literal(""));
-  return builder_.choice(std::move(options));
-}
-
 Id NumberSyntax::billionths(int64_t least, int64_t most) {
   if (least > most) return builder_.nothing();
   if (most < 0) return builder_.sequence({builder_.literal("-"), billionths(-most, -least)});
   const auto decimals = [](int64_t number) { return std::to_string(kBillion + number % kBillion).substr(1); };
-  return builder_.sequence(
-      {builder_.literal(std::to_string(least / kBillion) + "."), decimals_between(decimals(least), decimals(most))});
+  return builder_.sequence({builder_.literal(std::to_string(least / kBillion) + "."),
+                            digits_between(decimals(least), decimals(most), LastZeros::kOptional)});
 }
 
 Id NumberSyntax::any() {

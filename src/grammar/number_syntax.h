@@ -26,8 +26,9 @@ class NumberSyntax {
   Id billionths(int64_t least, int64_t most);
 
  private:
-  Id decimals_between(std::string_view least, std::string_view most);
-  Id digits_between(std::string_view least, std::string_view most);
+  enum class LastZeros { kWritten, kOptional };
+
+  Id digits_between(std::string_view least, std::string_view most, LastZeros last_zeros = LastZeros::kWritten);
   Id natural(int64_t least, int64_t most);
 
   Builder& builder_;
