@@ -83,7 +83,7 @@ struct RowKernels {
 // The best that the machine can do, for stating speed as a share of it.
 struct ProbeKernels {
   // Reads `count` bytes, a multiple of 256.
-  uint32_t (*read)(const std::byte* bytes, size_t count);
+  uint32_t (*read)(const std::byte* bytes, size_t count, intptr_t prefetch_ahead);
   // Does nothing but 8-bit multiply-adds, and returns how many.
   uint64_t (*multiply)(int rounds);
 };

@@ -39,8 +39,11 @@ double read_rate(ThreadPool& pool, const ProbeKernels& probes) {
   const auto part = [&](int task) { return buffer.data() + task * kReadTaskBytes; };
   // Pages that were never written are all the same page of zeros.
   pool.run(tasks, [&](int task, int /*thread*/) { std::memset(part(task), task | 1, kReadTaskBytes); });
+  // Prefetching helps some CPUs and hinders others, so every other pass does it.
+  intptr_t ahead = 0;
   return best_rate([&] {
-    pool.run(tasks, [&](int task, int /*thread*/) { probes.read(part(task), kReadTaskBytes); });
+    ahead ^= 8192;
+    pool.run(tasks, [&](int task, int /*thread*/) { probes.read(part(task), kReadTaskBytes, ahead); });
     return buffer.size();
   });
 }

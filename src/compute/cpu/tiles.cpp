@@ -18,7 +18,9 @@ void for_each_piece(TensorType type, int columns, int lane, const Copy& copy) {
   const size_t word_bytes = block_bytes - loose;
   const size_t first_word = loose_bytes_come_last(type) ? 0 : loose;
   for (size_t block = 0; block < size; block += block_bytes) {
-    for (size_t at = block; at < block + word_bytes; at += 4) copy(first_word + at, at * kTileRows + lane * 4, 4);
+    for (size_t word = 0; word < word_bytes / 4; ++word) {
+      copy(block + first_word + 4 * word, (block + 4 * place_of_word(type, word)) * kTileRows + lane * 4, 4);
+    }
     if (loose == 0) continue;
     copy(first_word == 0 ? block + word_bytes : block, (block + word_bytes) * kTileRows + lane * loose, loose);
   }

@@ -24,6 +24,15 @@ constexpr bool loose_bytes_come_last(TensorType type) {
          type == TensorType::kTQ2_0;
 }
 
+// Q6_K's words are moved, four at a time, into the order in which its decoder first reads them. Its file order jumps
+// over kilobytes of a tile, which misleads the CPU's prefetcher and costs a tenth of the bandwidth.
+inline constexpr unsigned char kQ6KPlaces[] = {8, 16, 20, 24, 32, 40, 44, 48, 4, 12, 28, 36, 0};
+
+// Where a block's word lies among the words of its tile.
+constexpr size_t place_of_word(TensorType type, size_t word) {
+  return type == TensorType::kQ6_K ? kQ6KPlaces[word / 4] + word % 4 : word;
+}
+
 // Copy one row of `columns` values into, or out of, its lane of a tile.
 void put_tile_row(TensorType type, int columns, const std::byte* row, int lane, std::byte* tile);
 void get_tile_row(TensorType type, int columns, const std::byte* tile, int lane, std::byte* row);

@@ -49,7 +49,7 @@ class TileBlock {
   }
 
  protected:
-  const std::byte* place(Index word) const { return words_ + word * kTileRows * 4; }
+  const std::byte* place(Index word) const { return words_ + place_of_word(Type, word) * kTileRows * 4; }
   Words word(Index index) const { return load<Words>(place(index)); }
   // Element `index` of an array of `Width`-bit numbers that starts at word `first`.
   template <int Width>

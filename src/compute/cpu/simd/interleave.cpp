@@ -41,10 +41,14 @@ void interleave_halves(const std::byte* first, size_t stride, size_t bytes, std:
 template <class Loose>
 void interleave_blocks(const RowsView& rows, size_t bytes, size_t block_bytes, std::byte* tile) {
   const size_t word_bytes = block_bytes - sizeof(Loose);
-  const bool loose_last = loose_bytes_come_last(rows.type);
+  const TensorType type = rows.type;
+  const bool loose_last = loose_bytes_come_last(type);
   const size_t stride = rows.stride;
   for (const std::byte* block = rows.first; block < rows.first + bytes; block += block_bytes) {
-    interleave_words(block + (loose_last ? 0 : sizeof(Loose)), stride, word_bytes, tile);
+    transpose_words(block + (loose_last ? 0 : sizeof(Loose)), stride, word_bytes,
+                    [=](size_t at, int lane, Words words) {
+                      store(tile + (place_of_word(type, at / 4) * kTileRows + lane) * 4, words);
+                    });
     tile += word_bytes * kTileRows;
     const std::byte* loose = block + (loose_last ? word_bytes : 0);
 #pragma GCC unroll 16

@@ -4,7 +4,8 @@
 namespace khipu::cpu::KHIPU_ISA {
 namespace {
 
-// Far enough to cover the latency of DRAM at full speed, near enough to stay in the first-level cache.
+// Far enough to cover the latency of DRAM at full speed, near enough that little is fetched in vain at the end of a
+// task.
 constexpr intptr_t kPrefetchBytes = 8192;
 constexpr int kMaxTiles = kMaxTaskRows / kTileRows;
 

@@ -7,10 +7,10 @@ void make_tile(const Matrix& rows, std::byte* tile) {
   interleave({rows.type, rows.data, rows.row_bytes(), rows.rows, rows.columns}, tile);
 }
 
-uint32_t probe_read(const std::byte* bytes, size_t count) {
+uint32_t probe_read(const std::byte* bytes, size_t count, intptr_t prefetch_ahead) {
   Words mixed{};
   for (size_t at = 0; at < count; at += 64) {
-    prefetch(bytes + at, 4096);
+    prefetch(bytes + at, prefetch_ahead);
     for (size_t part = 0; part < 64; part += sizeof(Words)) mixed ^= load<Words>(bytes + at + part);
   }
   return across_lanes(mixed, kPlus)[0];

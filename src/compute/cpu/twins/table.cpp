@@ -4,7 +4,7 @@
 namespace khipu::cpu::twins {
 namespace {
 
-uint32_t probe_read(const std::byte* bytes, size_t count) {
+uint32_t probe_read(const std::byte* bytes, size_t count, intptr_t /*prefetch_ahead*/) {
   uint64_t mixed = 0;
   for (size_t at = 0; at < count; at += sizeof mixed) mixed ^= load_unaligned<uint64_t>(bytes + at);
   return static_cast<uint32_t>(mixed ^ mixed >> 32);

@@ -81,7 +81,7 @@ inline Words zip_low(Words a, Words b) { return Words(_mm256_unpacklo_epi32(__m2
 inline Words zip_high(Words a, Words b) { return Words(_mm256_unpackhi_epi32(__m256i(a), __m256i(b))); }
 
 inline void pin(Ints& value) { asm volatile("" : "+x"(value)); }
-inline void prefetch_line(const void* address) { asm volatile("prefetcht0 %a0" : : "p"(address)); }
+inline void prefetch_line(const void* address) { asm volatile("prefetcht1 %a0" : : "p"(address)); }
 
 #ifdef KHIPU_VNNI
 inline constexpr int kSignedOffset = 128;

@@ -98,8 +98,9 @@ inline void pin([[maybe_unused]] Ints& value) {
 #endif
 }
 
+// Into the second-level cache: aimed at the first, it left Zen 4 at two thirds of its bandwidth. It is assembly because
 // GCC drops calls to a function whose only effect is __builtin_prefetch.
-inline void prefetch_line(const void* address) { asm volatile("prefetcht0 %a0" : : "p"(address)); }
+inline void prefetch_line(const void* address) { asm volatile("prefetcht1 %a0" : : "p"(address)); }
 
 #ifdef KHIPU_VNNI
 // vpdpbusd wants unsigned weights, so signed ones are raised by this.
