@@ -38,4 +38,4 @@ def test_the_compiler_keeps_the_prefetches_of_each_kernel_that_reads_weights(nam
     functions = symbols(name, ("objdump", "--disassemble", "--no-show-raw-insn")).split("\n\n")
     readers = [code for code in functions if re.match(r".*(BlockKernel<[^<]*anonymous.*::run|make_panels<)", code)]
     assert len(readers) > 2 * 23  # two for each quantised type
-    assert [code.partition("\n")[0] for code in readers if "prefetcht0" not in code] == []
+    assert [code.partition("\n")[0] for code in readers if "prefetcht1" not in code] == []
