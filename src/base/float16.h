@@ -29,7 +29,7 @@ inline uint16_t float_to_f16(float value) {
 
 inline float bf16_to_float(uint16_t half) { return std::bit_cast<float>(uint32_t{half} << 16); }
 
-inline uint16_t float_to_bf16(float value) {
+constexpr uint16_t float_to_bf16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   if ((bits & 0x7fffffffU) > 0x7f800000U) return (bits >> 16) | 0x40U;
   return (bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;

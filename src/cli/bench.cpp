@@ -1,5 +1,6 @@
 #include <array>
 #include <map>
+#include <set>
 
 #include "base/log.h"
 #include "cli/bench_report.h"
@@ -8,7 +9,11 @@
 #include "cli/model_flags.h"
 #include "cli/model_source.h"
 #include "cli/sweep.h"
+#include "compute/cpu/limits.h"
+#include "compute/cuda/limits.h"
+#include "compute/op_needs.h"
 #include "engine/context.h"
+#include "engine/gpu_placement.h"
 #include "models/model.h"
 
 namespace khipu {
@@ -83,9 +88,8 @@ void add_inert_flags(Flags& flags) {
   flags.group("Accepted for llama.cpp's command lines, with no effect");
   add_switch({"-mmp,--mmap", "0|1", "weights are always mapped"}, true);
   add_switch({"-dio,--direct-io", "0|1", "weights are always mapped"}, false);
-  add_switch({"-nkvo,--no-kv-offload", "0|1", "everything runs on the CPU"}, false);
   add_compatibility_flags(flags);
-  for (const char* name : {"-mmp", "-dio", "-nkvo", "-ngl", "-ncmoe", "-b", "-fa"}) {
+  for (const char* name : {"-mmp", "-dio", "-b", "-fa"}) {
     flags.replace_setter(name, [set = flags.replace_setter(name, nullptr)](const std::string& text) {
       for (const std::string& item : expand_ranges(text)) set(item);
     });
@@ -111,7 +115,10 @@ std::vector<Workload> workloads(const BenchOptions& options) {
 
 std::vector<std::string> typed_columns(const Flags& flags) {
   std::vector<std::string> columns;
-  for (const auto& [flag, field] : {std::pair{"-ub", "n_ubatch"},
+  for (const auto& [flag, field] : {std::pair{"-ngl", "n_gpu_layers"},
+                                    {"-ncmoe", "n_cpu_moe"},
+                                    {"-nkvo", "no_kv_offload"},
+                                    {"-ub", "n_ubatch"},
                                     {"-ctk", "type_k"},
                                     {"-ctv", "type_v"},
                                     {"--repack", "repack"},
@@ -132,30 +139,37 @@ class Bench {
     }
     const Model model(resolve_model(source), model_options);
     context_options.context_length = model.context_length();
-    Context context(model.network(), context_options);
+    Context context(place_model(model, context_options), context_options);
     if (!model.network().decoder && std::erase_if(tests, [](const Workload& work) { return work.generated > 0; }) > 0) {
       log_warning("this model is an encoder, so only prompts are timed");
     }
     for (const Workload& work : tests) check_fits(context, work);
 
-    const std::optional<cpu::Limits> limits = limits_for(context.options().threads);
+    const std::optional<Limits> limits = limits_for(context);
     context.finish_repacking();
     for (const Workload& work : tests) {
-      report_.add({model, model_options, context.options(), work,
+      report_.add({model, model_options, context, work,
                    run_trial(context, work, options_.repetitions, options_.warm_up), limits});
     }
   }
 
  private:
-  std::optional<cpu::Limits> limits_for(int threads) {
-    if (!options_.limits) return std::nullopt;
+  // None where devices share the products.
+  std::optional<Limits> limits_for(const Context& context) {
+    std::set<int> homes;
+    for (const Node& node : context.network().main().nodes) {
+      if (!needs_of(node.op).multiplied.empty()) homes.insert(node.home);
+    }
+    if (!options_.limits || homes.size() != 1) return std::nullopt;
+    if (!homes.contains(kCpuHome)) return cuda::measure_limits(context.network().gpus[*homes.begin() - 1]);
+    const int threads = context.options().threads;
     if (!limits_.contains(threads)) limits_[threads] = cpu::measure_limits(threads);
     return limits_[threads];
   }
 
   const BenchOptions& options_;
   BenchReport& report_;
-  std::map<int, cpu::Limits> limits_;  // by thread count
+  std::map<int, Limits> limits_;  // by thread count
 };
 
 }  // namespace
@@ -168,11 +182,13 @@ int bench_command(Flags& flags) {
   add_bench_flags(flags, options);
   add_model_source_flags(flags, source);
   add_model_flags(flags, model_options);
+  flags.add_setter({"-nkvo,--no-kv-offload", "0|1", "keep rows and states on the CPU", "", "0"},
+                   [&](const std::string& on) { context_options.gpus.offload_memory = !parse_as<bool>(on); });
   add_compute_flags(flags, context_options);
   add_inert_flags(flags);
   Sweep sweep(flags);
   sweep.add("-m", /*ranges=*/false);
-  for (const char* name : {"-ub", "-ctk", "-ctv", "-t"}) sweep.add(name);
+  for (const char* name : {"-ngl", "-ncmoe", "-nkvo", "-ub", "-ctk", "-ctv", "-t"}) sweep.add(name);
   flags.parse();
 
   BenchReport report(options.format, typed_columns(flags));

@@ -10,13 +10,15 @@
 #include "base/bytes.h"
 #include "base/json.h"
 #include "cli/model_flags.h"
+#include "compute/cpu/limits.h"
+#include "compute/cuda/gpu.h"
 #include "engine/context.h"
 #include "models/model.h"
 
 namespace khipu {
 namespace {
 
-// The fields of llama-bench whose settings do not exist here, with the values that say what khipu does.
+// The fields of llama-bench whose settings do not exist here or need a GPU, with the values that say what khipu does.
 constexpr std::string_view kFixedFields = R"({
   "gpu_info": "", "backends": "CPU", "cpu_mask": "0x0", "cpu_strict": false, "poll": 50, "n_gpu_layers": 0,
   "n_cpu_moe": 0, "split_mode": "none", "main_gpu": 0, "no_kv_offload": false, "flash_attn": 1, "devices": "none",
@@ -37,7 +39,7 @@ Spread spread_of(const std::vector<T>& samples) {
 }
 
 // A step takes at least as long as the slower of its reading and its multiplying.
-void add_limits(const BenchResult& result, const cpu::Limits& limits, Json& record) {
+void add_limits(const BenchResult& result, const Limits& limits, Json& record) {
   double reading = 0;
   double multiplying = 0;
   for (const StepCost& step : result.trial.steps) {
@@ -47,10 +49,29 @@ void add_limits(const BenchResult& result, const cpu::Limits& limits, Json& reco
   }
   const double limit = result.work.timed_tokens() / (reading + multiplying);
   record["peak_read_gbs"] = limits.bytes / 1e9;
-  record["peak_int8_gops"] = 2 * limits.multiply_adds / 1e9;
-  record["limit_by"] = reading > multiplying ? "read" : "int8";
+  record[fmt::format("peak_{}_gops", limits.operands)] = 2 * limits.multiply_adds / 1e9;
+  record["limit_by"] = reading > multiplying ? "read" : limits.operands;
   record["limit_ts"] = limit;
   record["limit_share"] = record["avg_ts"].get<double>() / limit;
+}
+
+void add_gpus(const Context& context, Json& record) {
+  const GpuWishes& wishes = context.options().gpus;
+  std::vector<std::string> devices, names;
+  for (const GpuShare& share : context.network().gpus) {
+    devices.push_back(share.name);
+    names.push_back(share.gpu->properties().name);
+  }
+  record["n_cpu_moe"] = wishes.cpu_expert_layers;
+  record["no_kv_offload"] = !wishes.offload_memory;
+  if (devices.empty()) return;
+  record["gpu_info"] = fmt::to_string(fmt::join(names, ", "));
+  record["backends"] = "CUDA";
+  record["n_gpu_layers"] = wishes.layers.value_or(GpuWishes::kAsManyAsFit);
+  record["split_mode"] = wishes.only_device ? "none" : "layer";
+  record["main_gpu"] = wishes.only_device.value_or(0);
+  record["devices"] = fmt::to_string(fmt::join(devices, "/"));
+  if (!wishes.shares.empty()) record["tensor_split"] = fmt::format("{:.2f}", fmt::join(wishes.shares, "/"));
 }
 
 Json record_of(const BenchResult& result) {
@@ -68,16 +89,17 @@ Json record_of(const BenchResult& result) {
   record["cpu_info"] = cpu::processor_name();
   record["isa"] = cpu::instruction_set_name();
   record.update(parse_json(kFixedFields, "the fixed fields"));
+  add_gpus(result.context, record);
   record["model_filename"] = result.model.file().source();
   record["model_type"] = result.model.description();
   record["model_size"] = result.model.weight_bytes();
   record["model_n_params"] = result.model.parameters();
-  record["n_batch"] = result.context_options.step_tokens;
-  record["n_ubatch"] = result.context_options.step_tokens;
-  record["n_threads"] = result.context_options.threads;
+  record["n_batch"] = result.context.options().step_tokens;
+  record["n_ubatch"] = result.context.options().step_tokens;
+  record["n_threads"] = result.context.options().threads;
   record["type_k"] = cache_type_name(result.model_options.key_type);
   record["type_v"] = cache_type_name(result.model_options.value_type);
-  record["repack"] = result.context_options.repack;
+  record["repack"] = result.context.options().repack;
   record["n_prompt"] = result.work.prompt;
   record["n_gen"] = result.work.generated;
   record["n_depth"] = result.work.depth;
@@ -146,8 +168,10 @@ std::string test_name(const Workload& work) {
 
 std::string limit_text(const Json& record) {
   const bool read = record["limit_by"] == "read";
-  return fmt::format("{:.0f}% of {:.0f} {}", 100 * record["limit_share"].get<double>(),
-                     record[read ? "peak_read_gbs" : "peak_int8_gops"].get<double>(), read ? "GB/s" : "Gop/s");
+  return fmt::format(
+      "{:.0f}% of {:.0f} {}", 100 * record["limit_share"].get<double>(),
+      record[read ? "peak_read_gbs" : fmt::format("peak_{}_gops", record["limit_by"].get<std::string>())].get<double>(),
+      read ? "GB/s" : "Gop/s");
 }
 
 void print_markdown(const BenchResult& result, const Json& record, const std::vector<std::string>& columns,
@@ -160,7 +184,7 @@ void print_markdown(const BenchResult& result, const Json& record, const std::ve
   };
   cell("model", 24, result.model.description());
   cell("size", 10, format_bytes(result.model.weight_bytes()));
-  cell("backend", 10, fmt::format("CPU {}", cpu::instruction_set_name()));
+  cell("backend", 10, record["backends"] == "CUDA" ? "CUDA" : fmt::format("CPU {}", cpu::instruction_set_name()));
   cell("threads", 7, plain_text(record["n_threads"]));
   for (const std::string& column : columns) cell(column, column.size(), plain_text(record[column]));
   cell("test", 15, test_name(result.work));

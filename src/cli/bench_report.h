@@ -5,21 +5,20 @@
 #include <string>
 
 #include "cli/bench_trial.h"
-#include "compute/cpu/limits.h"
+#include "compute/limits.h"
 
 namespace khipu {
 
 class Model;
-struct ContextOptions;
 struct ModelOptions;
 
 struct BenchResult {
   const Model& model;
   const ModelOptions& model_options;
-  const ContextOptions& context_options;
+  const Context& context;
   Workload work;
   Trial trial;
-  std::optional<cpu::Limits> limits;
+  std::optional<Limits> limits;
 };
 
 // Prints each result as it comes.

@@ -19,6 +19,7 @@
   X(cache, "Show or clear the prompts that the server has cached on disk") \
   X(quantize, "Write a model again with smaller weights") \
   X(inspect, "Show a model's metadata and tensors, and the memory that it needs") \
+  X(selftest, "Check the GPU's kernels, and measure its limits") \
   /* end of the commands */
 // clang-format on
 

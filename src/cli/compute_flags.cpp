@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "base/bytes.h"
 #include "base/log.h"
-#include "base/machine.h"
 #include "base/thread_pool.h"
-#include "compute/cpu/limits.h"
+#include "cli/gpu_flags.h"
 #include "engine/context.h"
 
 namespace khipu {
@@ -22,7 +20,6 @@ bool if_off(const std::string& value) { return !parse_as<bool>(value); }
 bool unless_off(const std::string& value) { return value == "auto" || if_on(value); }
 bool if_none(const std::string& value) { return value == "none"; }
 bool if_mapped(const std::string& value) { return value == "auto" || value == "mmap"; }
-bool if_no_layers(const std::string& value) { return value == "auto" || (value != "all" && parse_as<int>(value) == 0); }
 
 bool any_number(const std::string& value) {
   parse_as<int>(value);
@@ -35,25 +32,12 @@ struct InertFlag {
 };
 
 std::vector<InertFlag> inert_flags() {
-  const std::string on_cpu = "everything runs on the CPU";
   const std::string mapped = "weights are always mapped, and never locked";
   const std::string paged = "memory is taken as tokens arrive";
   const std::string no_slots = "sequences share one memory, and there are no slots";
   const std::string no_drafts = "this command writes no reply";
   const std::string reused = "what has been read is always reused, which never changes a reply";
   return {
-      {{"-ngl,--gpu-layers,--n-gpu-layers", "N", on_cpu, "LLAMA_ARG_N_GPU_LAYERS"}, if_no_layers},
-      {{"-dev,--device", "LIST", on_cpu, "LLAMA_ARG_DEVICE"}, if_none},
-      {{"-cmoe,--cpu-moe", "", on_cpu}, always},
-      {{"-ncmoe,--n-cpu-moe", "N", on_cpu}, any_number},
-      {{"-kvo,--kv-offload,!-nkvo,!--no-kv-offload", "", on_cpu}, always},
-      {{"-ot,--override-tensor", "RULES", on_cpu},
-       [](const std::string& rules) {
-         return std::ranges::all_of(split_list(rules), [](const std::string& rule) { return rule.ends_with("=CPU"); });
-       }},
-      {{"-sm,--split-mode", "MODE", on_cpu}, if_none},
-      {{"-ts,--tensor-split", "LIST", on_cpu}, never},
-      {{"-mg,--main-gpu", "N", on_cpu}, never},
       {{"-b,--batch-size", "N", "input of any length is taken, and -ub cuts it into steps"}, any_number},
       {{"-tb,--threads-batch", "N", "-t sets the threads for prompts too"}, never},
       {{"--numa", "MODE", "threads are placed by the system"}, never},
@@ -110,11 +94,7 @@ void add_compute_flags(Flags& flags, ContextOptions& options) {
   flags.add({"--repack,!-nr,!--no-repack", "", "copy weights into a faster layout when memory allows",
              "LLAMA_ARG_REPACK", "on"},
             options.repack);
-  flags.add_setter({"--list-devices", "", "print what models run on, and exit"}, [](const std::string& /*on*/) {
-    fmt::print("Available devices:\n  CPU: {} ({}, {} threads, {} free)\n", cpu::processor_name(),
-               cpu::instruction_set_name(), default_thread_count(), format_bytes(available_memory()));
-    throw HelpShown();
-  });
+  add_gpu_flags(flags, options.gpus);
 }
 
 void add_memory_flag(Flags& flags, size_t& limit) {

@@ -1,4 +1,4 @@
-// How a model is run: threads, step size and repacking.
+// How a model is run: threads, step size, repacking and GPUs.
 #pragma once
 
 #include "cli/flags.h"

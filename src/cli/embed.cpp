@@ -12,6 +12,7 @@
 #include "cli/model_flags.h"
 #include "cli/model_source.h"
 #include "cli/text_file.h"
+#include "engine/gpu_placement.h"
 #include "engine/text_pairs.h"
 #include "formats/printable.h"
 #include "models/model.h"
@@ -156,7 +157,7 @@ int embed_command(Flags& flags) {
   parse_flags(flags, options);
   const Model model(resolve_model(options.source), options.model);
   options.context.context_length = model.context_length();
-  Context context(model.network(), options.context);
+  Context context(place_model(model, options.context), options.context);
   const Embedder embedder(context, model.readout(), options.pooling);
   const std::vector<std::string>& labels = model.readout().labels;
   const bool ranks = embedder.pooling() == Pooling::kRank;

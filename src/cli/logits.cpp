@@ -11,6 +11,7 @@
 #include "cli/model_source.h"
 #include "cli/output_path.h"
 #include "engine/context.h"
+#include "engine/gpu_placement.h"
 #include "models/model.h"
 
 namespace khipu {
@@ -98,7 +99,7 @@ int logits_command(Flags& flags) {
          model.file().source());
   }
   context_options.context_length = model.context_length();
-  Context context(model.network(), context_options);
+  Context context(place_model(model, context_options), context_options);
   Sequence sequence = context.new_sequence();
   const Feed source_feed{&sequence, encoder_ids, Feed::Logits::kNone};
   if (!encoder_ids.empty()) context.encode({&source_feed, 1}, {});

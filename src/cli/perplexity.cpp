@@ -12,6 +12,7 @@
 #include "cli/output_path.h"
 #include "cli/text_file.h"
 #include "engine/context.h"
+#include "engine/gpu_placement.h"
 #include "models/model.h"
 #include "tokenizer/tokenizer.h"
 
@@ -66,7 +67,7 @@ void log_softmax(std::span<const float> logits, std::span<float> log_probabiliti
 class Scorer {
  public:
   Scorer(const Model& model, const ContextOptions& options)
-      : tokenizer_(model.metadata()), context_(model.network(), with_length(options, model)) {}
+      : tokenizer_(model.metadata()), context_(place_model(model, options), with_length(options, model)) {}
 
   int vocabulary_size() const { return context_.vocabulary_size(); }
 

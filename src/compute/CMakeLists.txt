@@ -1,4 +1,5 @@
-khipu_floor(compute LEVEL 2 ON base formats EXCLUDE "/cpu/simd/")
+khipu_floor(compute LEVEL 2 ON base formats EXCLUDE "/(cpu/simd|cuda/emulator|cuda/runtime)/")
+add_subdirectory(cuda)
 
 # cpu/simd, compiled into the namespace `name` with the instructions of `header`. Further arguments are compiler flags.
 # A set named emulated_* lets the tests run a set's source on CPUs that lack its instructions.

@@ -7,6 +7,7 @@
 
 #include "base/token.h"
 #include "compute/float_rows.h"
+#include "compute/plan.h"
 
 namespace khipu {
 
@@ -52,6 +53,8 @@ struct StepLimits {
   int tokens = 0;
   int outputs = 0;
   int drafts = 0;
+
+  int most(Rows rows) const { return rows == Rows::kAll ? tokens : outputs; }
 };
 
 // A row per output, valid until the next step.
@@ -60,20 +63,31 @@ struct StepResult {
   FloatRows hidden;
 };
 
-class Device {
+// What a whole device and a part of one have in common.
+class Runnable {
  public:
-  virtual ~Device() = default;
-
-  // Writes the tokens' rows into their pages and advances their sequences' states. It cannot fail.
-  virtual StepResult run(const Step& step) = 0;
+  virtual ~Runnable() = default;
 
   // After a step, which must be unchanged: advances each sequence's state through the first so many of its drafts.
   virtual void keep_drafts(std::span<const int> counts) = 0;
   // Moves about `share` (0 to 1) of the weights into the device's own layout, if any are left. Results do not change.
   virtual void repack(double share) = 0;
 
-  // What it has set aside for a full step.
+  // What it has set aside in the host's memory for a full step.
   virtual size_t scratch_bytes() const = 0;
+};
+
+class Device : public virtual Runnable {
+ public:
+  // Writes the tokens' rows into their pages and advances their sequences' states. It fails only if a GPU does.
+  virtual StepResult run(const Step& step) = 0;
+};
+
+// One home's nodes of a plan that is split. They are cut into segments wherever another home must have its turn.
+class DevicePart : public virtual Runnable {
+ public:
+  // For each segment in order, from 0. What it sends is there when it returns.
+  virtual void run_segment(const Step& step, int segment) = 0;
 };
 
 }  // namespace khipu

@@ -8,7 +8,8 @@ struct FloatRows {
   float* data = nullptr;
   size_t stride = 0;  // in floats
 
-  float* operator[](size_t row) const { return data + row * stride; }
+  constexpr float* operator[](size_t row) const { return data + row * stride; }
+  constexpr FloatRows from_column(size_t column) const { return {data + column, stride}; }
 };
 
 }  // namespace khipu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "base/token.h"
 #include "compute/plan.h"
@@ -26,6 +27,16 @@ struct Denoising {
   bool shifts = false;  // a place is told by the state of the one before
 };
 
+namespace cuda {
+class Gpu;
+}
+
+struct GpuShare {
+  cuda::Gpu* gpu = nullptr;
+  std::string name;  // "CUDA0"
+  size_t room = 0;   // in bytes, for pages and states
+};
+
 struct Network {
   std::optional<Plan> encoder;  // reads whole inputs, and gives hidden states
   std::optional<Plan> decoder;  // extends sequences, and gives logits
@@ -33,10 +44,21 @@ struct Network {
   std::optional<DraftPlan> draft;
   std::optional<Denoising> denoising;
   MemoryLayout memory;
+  std::vector<GpuShare> gpus;  // that its nodes have as homes
 
   bool writes_text() const { return decoder || denoising; }
   // The one that a model's output comes from.
   const Plan& main() const { return decoder ? *decoder : *encoder; }
 };
+
+// body(plan) for each that a network, or a const one, has. The decoder's comes first.
+template <class AnyNetwork, class Body>
+void for_plans(AnyNetwork& network, const Body& body) {
+  if (network.decoder) body(*network.decoder);
+  if (network.encoder) body(*network.encoder);
+  if (network.head) body(*network.head);
+  if (network.draft) body(network.draft->plan);
+  if (network.denoising) body(network.denoising->head);
+}
 
 }  // namespace khipu

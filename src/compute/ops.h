@@ -5,6 +5,8 @@
 #include <memory>
 #include <variant>
 
+#include "compute/float_rows.h"
+
 // clang-format off
 #define KHIPU_OPS(OP)                                                                                       \
   OP(Lookup) OP(NgramLookup) OP(Given)                                                     /* inputs */     \
@@ -18,6 +20,7 @@
   OP(Pool) OP(Recall)                                                                      /* history */    \
   OP(Convolve) OP(SelectiveScan)                                                           /* scans */      \
   OP(DeltaRule)                                                                            /* delta_rule */
+#define KHIPU_ALL_OPS(OP) OP(SelectOutputs) OP(Send) OP(Receive) KHIPU_OPS(OP)
 // clang-format on
 
 namespace khipu {
@@ -26,6 +29,13 @@ class Shapes;
 
 // The input's rows for the tokens whose output is wanted. Only PlanBuilder::finish adds it.
 struct SelectOutputs {};
+// Where a plan is split among devices, these hand a value over through the host's memory. Send has it as its input.
+struct Send {
+  FloatRows rows;
+};
+struct Receive {
+  FloatRows rows;
+};
 
 // result_width throws if the inputs do not fit the op.
 #define KHIPU_DECLARE_OP(Name) \
@@ -36,7 +46,8 @@ KHIPU_OPS(KHIPU_DECLARE_OP)
 
 // Ops are held by pointer, so that a plan is cheap to copy and a file includes only the ops that it names.
 #define KHIPU_OP_POINTER(Name) , std::shared_ptr<const Name>
-using Op = std::variant<std::shared_ptr<const SelectOutputs> KHIPU_OPS(KHIPU_OP_POINTER)>;
+using Op = std::variant<std::shared_ptr<const SelectOutputs> KHIPU_OP_POINTER(Send) KHIPU_OP_POINTER(Receive)
+                            KHIPU_OPS(KHIPU_OP_POINTER)>;
 #undef KHIPU_OP_POINTER
 
 // Null if it is of another kind.

@@ -20,6 +20,8 @@ struct Node {
   std::vector<Value> inputs;
   int width = 0;
   Rows rows = Rows::kAll;
+  int home = kCpuHome;
+  int segment = 0;  // see DevicePart
 };
 
 // Its matrices are views: whatever owns them must outlive the plan.

@@ -13,6 +13,9 @@ inline constexpr TensorType kCacheTypes[] = {TensorType::kF32,  TensorType::kF16
                                              TensorType::kQ8_0, TensorType::kQ4_0, TensorType::kQ4_1,
                                              TensorType::kQ5_0, TensorType::kQ5_1, TensorType::kIQ4_NL};
 
+// Where a node runs, or a track lies. GPUs count from 1, in the order of Network::gpus.
+inline constexpr int kCpuHome = 0;
+
 struct Track {
   enum class Life {
     kSequence,
@@ -35,6 +38,8 @@ struct Track {
   // Set by PlanBuilder.
   int table = 0;
   size_t page_offset = 0;
+  // Set by place().
+  int home = kCpuHome;
 
   int page_rows() const { return (kPageRows + stride - 1) / stride; }
   // The token that stores a row, and the rows that have been stored once a token has been.

@@ -1,5 +1,6 @@
 khipu_floor(engine LEVEL 4 ON base formats tokenizer jinja compute memory models chat grammar)
-set_source_files_properties(engine_errands.cpp memory_plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
+file(GLOB run_once CONFIGURE_DEPENDS engine_errands.cpp gpu_placement.cpp memory_plan.cpp selftest/*.cpp)
+set_source_files_properties(${run_once} PROPERTIES COMPILE_OPTIONS -O0)
 
 if(KHIPU_TESTS)
   # Its 100,000 requests take longer than optimising it does.

@@ -53,18 +53,19 @@ StepLimits encoder_limits(const ContextOptions& options) {
 
 SharedWeights make_shared_weights() { return cpu::make_weight_store(); }
 
-Context::State::Runner::Runner(const Plan& plan, StepLimits limits, const ContextOptions& options)
-    : device(cpu::make_device(plan, {limits, options.threads, options.weights})), builder(limits) {}
+Context::State::Runner::Runner(Devices& devices, const Plan& plan, StepLimits limits, const ContextOptions& options)
+    : device(devices.make(plan, {limits, options.threads, options.weights})), builder(limits) {}
 
 Context::State::State(Network described, const ContextOptions& given)
     : network(std::move(described)),
       options(resolved(network, given)),
-      memory(network.memory, cpu::make_row_codec(network.main()), options.memory) {
-  if (network.encoder) encoder.emplace(*network.encoder, encoder_limits(options), options);
-  if (network.decoder) decoder.emplace(*network.decoder, decoder_limits(*network.decoder, options), options);
-  if (network.head) head.emplace(*network.head, kHeadLimits, options);
-  if (network.draft) draft.emplace(network.draft->plan, draft_limits(options), options);
-  if (network.denoising) denoising_head.emplace(network.denoising->head, kHeadLimits, options);
+      devices(network, Devices::Mode::kRun),
+      memory(network.memory, cpu::make_row_codec(network.main()), options.memory, devices.page_keeper()) {
+  if (network.encoder) encoder.emplace(devices, *network.encoder, encoder_limits(options), options);
+  if (network.decoder) decoder.emplace(devices, *network.decoder, decoder_limits(*network.decoder, options), options);
+  if (network.head) head.emplace(devices, *network.head, kHeadLimits, options);
+  if (network.draft) draft.emplace(devices, network.draft->plan, draft_limits(options), options);
+  if (network.denoising) denoising_head.emplace(devices, network.denoising->head, kHeadLimits, options);
 }
 
 StepResult Context::State::run(Runner& runner) {
@@ -92,8 +93,9 @@ ContextSize Context::measure(const Network& network, const ContextOptions& optio
   const size_t source_pages = divide_up<size_t>(chosen.context_length, kPageRows);
   ContextSize size{.rows = sequence_bytes(network.memory, chosen.memory, chosen.context_length) +
                            source_pages * network.memory.tables[kSourceTable].page_bytes};
+  Devices devices(network, Devices::Mode::kOnlyCount);
   const auto add = [&](const Plan& plan, StepLimits limits) {
-    size.scratch += cpu::scratch_bytes(plan, {limits, chosen.threads, chosen.weights});
+    size.scratch += devices.make(plan, {limits, chosen.threads, chosen.weights})->scratch_bytes();
   };
   if (network.encoder) add(*network.encoder, encoder_limits(chosen));
   if (network.decoder) add(*network.decoder, decoder_limits(*network.decoder, chosen));
@@ -101,6 +103,7 @@ ContextSize Context::measure(const Network& network, const ContextOptions& optio
   if (network.draft) add(network.draft->plan, draft_limits(chosen));
   if (network.denoising) add(network.denoising->head, kHeadLimits);
   size.repacked = cpu::repacked_bytes(*chosen.weights);
+  size.gpus = devices.gpu_use();
   return size;
 }
 

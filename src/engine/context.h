@@ -5,15 +5,12 @@
 #include <span>
 #include <vector>
 
-#include "compute/network.h"
+#include "compute/devices.h"
 #include "engine/feed.h"
+#include "engine/gpu_wishes.h"
 #include "memory/sequence.h"
 
 namespace khipu {
-
-namespace cpu {
-class WeightStore;
-}
 
 // Contexts of one model that are given the same one repack its weights once between them.
 using SharedWeights = std::shared_ptr<cpu::WeightStore>;
@@ -28,6 +25,7 @@ struct ContextOptions {
   MemoryOptions memory;
   SharedWeights weights;  // may be null
   int step_drafts = 0;    // the most drafts in one step; no more than half its tokens
+  GpuWishes gpus;         // for place_model; a context runs its network where that is placed
 };
 
 struct DecodeOptions {
@@ -40,9 +38,10 @@ struct DecodeOptions {
 
 // Bytes that a context needs beside its weights.
 struct ContextSize {
-  size_t rows = 0;      // pages and states; see Context::measure and Context::used
-  size_t scratch = 0;   // a full step
-  size_t repacked = 0;  // the weights that repacking would copy; only measure sets it
+  size_t rows = 0;                    // pages and states; see Context::measure and Context::used
+  size_t scratch = 0;                 // a full step
+  size_t repacked = 0;                // the weights that repacking would copy; only measure sets it
+  std::vector<Devices::GpuUse> gpus;  // likewise; for each of the network's
 };
 
 class Context {

@@ -10,7 +10,7 @@ namespace {
 
 std::vector<Page> take_pages(Memory& memory, int table, size_t rows) {
   std::vector<Page> pages(memory.layout().tables[table].page_bytes == 0 ? 0 : divide_up<size_t>(rows, kPageRows));
-  for (Page& page : pages) page = memory.take_page(table);
+  for (Page& page : pages) page = memory.take_for_step(table);
   return pages;
 }
 

@@ -11,7 +11,7 @@ namespace khipu {
 struct Context::State {
   // A plan on its device.
   struct Runner {
-    Runner(const Plan& plan, StepLimits limits, const ContextOptions& options);
+    Runner(Devices& devices, const Plan& plan, StepLimits limits, const ContextOptions& options);
 
     std::unique_ptr<Device> device;
     StepBuilder builder;
@@ -27,6 +27,7 @@ struct Context::State {
 
   const Network network;
   const ContextOptions options;
+  Devices devices;
   Memory memory;
   std::optional<Runner> encoder, decoder, head, draft, denoising_head;
   bool gave_output = false;

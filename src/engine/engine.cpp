@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "engine/engine_core.h"
+#include "engine/gpu_placement.h"
 #include "memory/digest.h"
 #include "models/identity.h"
 #include "tokenizer/tokenizer.h"
@@ -20,11 +21,13 @@ ContextOptions planned_context(const Model& model, const EngineOptions& options)
   return context;
 }
 
-std::optional<DiskOptions> disk_options(const Model& model, const EngineOptions& options) {
+std::optional<DiskOptions> disk_options(const Model& model, const Network& placed, const EngineOptions& options) {
   if (options.disk_bytes == 0 || model.network().encoder) return std::nullopt;
+  std::vector<uint64_t> identity = cache_identity(model, options.model);
+  if (const std::optional<uint64_t> placement = placement_digest(placed)) identity.push_back(*placement);
   return DiskOptions{options.disk_folder.empty() ? DiskFolder::default_path() : options.disk_folder,
                      {.bytes = options.disk_bytes},
-                     cache_identity(model, options.model)};
+                     identity};
 }
 
 }  // namespace
@@ -54,14 +57,16 @@ Engine::Core::Core(const Model& given_model, const Tokenizer& given_tokenizer, c
       options(given),
       plan(plan_memory(model, planned_context(model, options), options.memory)),
       grammars(tokenizer, plan.buffers / 8),
-      context(model.network(), plan.context),
+      context(plan.network, plan.context),
       draft_costs(model.network()),
-      cache(context.memory(), {plan.cache, disk_options(model, options), [box = inbox] { box->wake(); }}),
+      cache(context.memory(),
+            {plan.all_rows, disk_options(model, plan.network, options), [box = inbox] { box->wake(); }}),
       scheduler(cache, stepper(),
                 {.step_tokens = plan.context.step_tokens,
                  .max_running = std::min(options.max_running, context.step_outputs()),
                  .step_drafts = context.step_drafts(),
-                 .step_outputs = context.step_outputs()}) {
+                 .step_outputs = context.step_outputs(),
+                 .running_bytes = plan.running_rows}) {
   if (options.embeds) embedder.emplace(context, model.readout(), options.pooling);
 }
 
@@ -74,6 +79,11 @@ void Engine::Core::check_fits(size_t tokens) const {
   const int limit = context.options().context_length;
   if (tokens > static_cast<size_t>(limit)) throw PromptTooLong(tokens, limit);
   const size_t needed = source_bytes(tokens) + cache.footprint(model.network().encoder ? 1 : static_cast<int>(tokens));
+  if (needed > plan.running_rows) {
+    throw OutOfMemory(fmt::format(
+        "the prompt ({} tokens) needs {} of memory, and the GPU has room for {}; put fewer layers on it with -ngl",
+        tokens, format_bytes(needed), format_bytes(plan.running_rows)));
+  }
   if (needed <= cache.limit()) return;
   throw OutOfMemory(fmt::format("the prompt ({} tokens) needs {} of memory, and the limit of {} leaves {} for prompts",
                                 tokens, format_bytes(needed), format_bytes(plan.limit), format_bytes(cache.limit())));

@@ -22,7 +22,11 @@ struct MemoryPlan {
   size_t buffers = 0;
   size_t cache = 0;           // rows and states, of running requests too
   size_t mapped_weights = 0;  // beside the limit
-  ContextOptions context;     // with smaller steps, or without repacking, if the limit calls for it
+  // With GPUs, the cache may hold more than its share of the limit, and running requests less.
+  size_t all_rows = 0;
+  size_t running_rows = SIZE_MAX;
+  Network network;         // as it is placed
+  ContextOptions context;  // with smaller steps, or without repacking, if the limit calls for it
 };
 
 // Throws if the limit leaves no room for a short request.

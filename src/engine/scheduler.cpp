@@ -31,6 +31,7 @@ bool Scheduler::step() {
   worked |= run_errand();
   const bool admitted = admit();
   if (!prepare() && admitted && cache_.tend(kDiskPatience)) prepare();
+  keep_within_running_bytes();
   worked |= run_step();
   return worked || admitted || changes != changes_;
 }
@@ -79,6 +80,18 @@ size_t Scheduler::claim(const Entry& entry, int shared_tokens) const {
          shared_tokens / kPageRows * cache_.tree().page_bytes();
 }
 
+size_t Scheduler::claimed() const {
+  size_t bytes = cache_.tree().held_pages() * cache_.tree().page_bytes();
+  for (const auto& [age, entry] : running_) bytes += claim(entry, entry.tenant->published());
+  return bytes;
+}
+
+// Taking a page never fails for this limit, since the cache's is higher.
+void Scheduler::keep_within_running_bytes() {
+  if (running_.empty() || options_.running_bytes >= cache_.limit()) return;
+  with_room(running_.begin()->first, [&] { return claimed() <= options_.running_bytes ? Room::kMade : Room::kNone; });
+}
+
 // By age, and none passes one that lacks room, so none starves.
 bool Scheduler::admit() {
   bool admitted = false;
@@ -96,9 +109,8 @@ bool Scheduler::admit() {
     const std::span<const Token> tokens = job.source_bytes > 0 ? std::span<const Token>() : job.tokens;
     const Match match = cache_.tree().match(job.owner, tokens, reusable(entry));
     if (follows(entry, match)) continue;
-    size_t claimed = cache_.tree().held_pages() * cache_.tree().page_bytes() + claim(entry, match.in_use);
-    for (const auto& [age, other] : running_) claimed += claim(other, other.tenant->published());
-    if (claimed > cache_.limit() && !running_.empty()) {
+    if (claimed() + claim(entry, match.in_use) > std::min(cache_.limit(), options_.running_bytes) &&
+        !running_.empty()) {
       entry.blocked_at = departures_;
       break;
     }

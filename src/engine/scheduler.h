@@ -18,6 +18,7 @@ struct SchedulerOptions {
   int grid = 1024;                         // the most tokens between two resume points
   int step_drafts = 0;
   int step_outputs = INT32_MAX;
+  size_t running_bytes = SIZE_MAX;  // of the cache, that running jobs may hold: what a GPU has room for
 };
 
 // For one thread. The cache must outlive it.
@@ -78,6 +79,8 @@ class Scheduler {
   int reusable(const Entry& entry) const;
   bool follows(Entry& entry, const Match& match);
   size_t claim(const Entry& entry, int shared_tokens) const;
+  size_t claimed() const;
+  void keep_within_running_bytes();
   bool prepare();
   Room make_ready(Entry& entry);
   bool run_errand();

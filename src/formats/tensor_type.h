@@ -96,7 +96,9 @@ constexpr const TypeTraits* find_traits(TensorType type) {
 // Kernels ask for traits in their inner loops, so this is a look-up rather than a search.
 inline constexpr auto kTraitsIndexById = [] {
   std::array<uint8_t, 64> indices{};
-  for (uint8_t index = 0; const TypeTraits& known : kTensorTypes) indices[static_cast<size_t>(known.type)] = index++;
+  for (size_t index = 0; index < std::size(kTensorTypes); ++index) {
+    indices[static_cast<size_t>(kTensorTypes[index].type)] = static_cast<uint8_t>(index);
+  }
   return indices;
 }();
 

@@ -4,14 +4,16 @@
 
 namespace khipu {
 
-Memory::Memory(MemoryLayout layout, std::unique_ptr<RowCodec> codec, const MemoryOptions& options)
-    : layout_(std::move(layout)), codec_(std::move(codec)), options_(options) {
+Memory::Memory(MemoryLayout layout, std::unique_ptr<RowCodec> codec, const MemoryOptions& options,
+               std::shared_ptr<PageKeeper> keeper)
+    : layout_(std::move(layout)), codec_(std::move(codec)), options_(options), keeper_(std::move(keeper)) {
   if (options.max_marks < 1) fail("a sequence must be allowed at least 1 mark, not {}", options.max_marks);
-  for (const Table& table : layout_.tables) pools_.emplace_back(table.page_bytes);
-  pools_.emplace_back(layout_.state_bytes);
+  for (const Table& table : layout_.tables) pools_.emplace_back(table.page_bytes, keeper_.get());
+  pools_.emplace_back(layout_.state_bytes, keeper_.get());
 }
 
-Page Memory::take(PagePool& pool) {
+Page Memory::take_page(int table) {
+  PagePool& pool = table == kState ? pools_.back() : pools_[table];
   if (options_.byte_limit > 0 && live_bytes() + pool.page_bytes() > options_.byte_limit) {
     throw OutOfMemory(fmt::format("sequences hold {}, and another {} would pass the memory limit of {}",
                                   format_bytes(live_bytes()), format_bytes(pool.page_bytes()),
@@ -22,6 +24,12 @@ Page Memory::take(PagePool& pool) {
   } catch (const Error& refusal) {
     throw OutOfMemory(refusal.what());
   }
+}
+
+Page Memory::take_for_step(int table, const Page& original) {
+  Page page = take_page(table);
+  original ? keeper_->copy(table, original.get(), bytes_of(table, page)) : keeper_->start(table, bytes_of(table, page));
+  return page;
 }
 
 size_t Memory::live_bytes() const {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory_layout.h"
+#include "base/page_keeper.h"
 #include "base/row_codec.h"
 #include "memory/page_pool.h"
 
@@ -25,13 +26,23 @@ struct MemoryOptions {
 // It must outlive its sequences. Any thread may take pages.
 class Memory {
  public:
-  Memory(MemoryLayout layout, std::unique_ptr<RowCodec> codec, const MemoryOptions& options = {});
+  static constexpr int kState = PageKeeper::kState;
+
+  Memory(MemoryLayout layout, std::unique_ptr<RowCodec> codec, const MemoryOptions& options = {},
+         std::shared_ptr<PageKeeper> keeper = std::make_shared<PageKeeper>());
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
 
-  // Their contents are unspecified. Both throw OutOfMemory.
-  Page take_page(int table) { return take(pools_[table]); }
-  Page take_state() { return take(pools_.back()); }
+  // Each of these throws OutOfMemory. The first two are for the host to fill.
+  Page take_page(int table);
+  Page take_state() { return take_page(kState); }
+  // For a step to write: a copy of the page, or if that is null, a state of zeros or unspecified rows.
+  Page take_for_step(int table, const Page& original = nullptr);
+
+  // For the host to read. It may lie in `buffer`.
+  std::span<std::byte> contents(int table, const Page& page, std::vector<std::byte>& buffer) const {
+    return keeper_->contents(table, bytes_of(table, page), buffer);
+  }
 
   const MemoryLayout& layout() const { return layout_; }
   int tables() const { return static_cast<int>(layout_.tables.size()); }
@@ -47,11 +58,14 @@ class Memory {
   PagePool::Audit audit() const;
 
  private:
-  Page take(PagePool& pool);
+  std::span<std::byte> bytes_of(int table, const Page& page) const {
+    return {page.get(), table == kState ? layout_.state_bytes : layout_.tables[table].page_bytes};
+  }
 
   MemoryLayout layout_;
   std::unique_ptr<RowCodec> codec_;
   MemoryOptions options_;
+  std::shared_ptr<PageKeeper> keeper_;
   std::deque<PagePool> pools_;  // one for each table, then one for states
 };
 

@@ -12,9 +12,10 @@ constexpr size_t kSlabBytes = 2 * kMiB;
 
 }  // namespace
 
-PagePool::PagePool(size_t page_bytes)
+PagePool::PagePool(size_t page_bytes, PageKeeper* keeper)
     : page_bytes_(round_up(std::max<size_t>(page_bytes, 1), 64)),
-      slab_pages_(std::max<size_t>(kSlabBytes / page_bytes_, 1)) {}
+      slab_pages_(std::max<size_t>(kSlabBytes / page_bytes_, 1)),
+      keeper_(keeper) {}
 
 Page PagePool::take() {
   std::unique_lock lock(mutex_);
@@ -33,6 +34,7 @@ Page PagePool::take() {
 }
 
 void PagePool::give_back(Slabs::iterator slab, std::byte* page) {
+  keeper_->forget(page);
   const std::lock_guard lock(mutex_);
   --live_pages_;
   slab->free.push_back(page);

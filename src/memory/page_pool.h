@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/mapping.h"
+#include "base/page_keeper.h"
 
 namespace khipu {
 
@@ -26,7 +27,8 @@ class PagePool {
     size_t pool_bytes = 0;
   };
 
-  explicit PagePool(size_t page_bytes);
+  // The keeper is told of each page that comes back.
+  PagePool(size_t page_bytes, PageKeeper* keeper);
   PagePool(const PagePool&) = delete;
   PagePool& operator=(const PagePool&) = delete;
 
@@ -48,6 +50,7 @@ class PagePool {
 
   size_t page_bytes_;
   size_t slab_pages_;
+  PageKeeper* keeper_;
   std::atomic<size_t> live_pages_ = 0;
   mutable std::mutex mutex_;
   Slabs slabs_;  // those with a free page come first

@@ -88,7 +88,9 @@ class StateWriter {
       put_value(static_cast<uint32_t>(first));
       put_rows(sequence, table, first, sequence.length());
     }
-    if (sequence.length() > 0) put({sequence.state().get(), memory.layout().state_bytes});
+    if (!sequence.state()) return;
+    write_ == nullptr ? void(bytes_ += memory.layout().state_bytes)
+                      : put(memory.contents(Memory::kState, sequence.state(), page_));
   }
 
   void put_rows(const Sequence& sequence, int table, int first, int end) {
@@ -99,7 +101,7 @@ class StateWriter {
     }
     for (int start = first; start < end; start += kPageRows) {
       const int stop = std::min(start + kPageRows, end);
-      const std::byte* page = sequence.pages(table)[start / kPageRows].get();
+      const std::byte* page = sequence.memory().contents(table, sequence.pages(table)[start / kPageRows], page_).data();
       buffer_.resize(declared.bytes_of_rows(start, stop));
       for (int row = start; row < stop; ++row) {
         sequence.memory().codec().read(table, page, row, buffer_.data() + declared.bytes_of_rows(start, row));
@@ -113,7 +115,7 @@ class StateWriter {
   const Write* write_;
   size_t bytes_ = 0;
   Digester checksum_;
-  std::vector<std::byte> buffer_;
+  std::vector<std::byte> buffer_, page_;
 };
 
 size_t saved_size(const SequenceViews& sequences, SavedPart part) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cassert>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -14,13 +13,6 @@ namespace {
 
 // A window's rows are kept this much longer than they are read, so a short tail can be cut without a mark.
 constexpr int kSlackRows = kPageRows;
-
-void make_own(Page& page, size_t bytes, const std::function<Page()>& take) {
-  if (page.use_count() == 1) return;
-  Page own = take();
-  if (page) std::memcpy(own.get(), page.get(), bytes);
-  page = std::move(own);
-}
 
 }  // namespace
 
@@ -65,7 +57,6 @@ size_t Sequence::bytes_to_extend(int count) const {
 
 void Sequence::reserve(std::span<const int> positions) {
   if (positions.empty()) return;
-  const MemoryLayout& layout = memory_->layout();
   const size_t rows = tokens_.size() + positions.size();
   const size_t needed = divide_up<size_t>(rows, kPageRows);
   try {
@@ -74,17 +65,15 @@ void Sequence::reserve(std::span<const int> positions) {
     if (rows > digests_.capacity()) digests_.reserve(2 * rows);
     positions_.resize(needed * kPageRows);
     std::ranges::copy(positions, positions_.begin() + length());
+    const auto make_own = [&](int table, Page& page) {
+      if (page.use_count() > 1) unshared_.push_back({table, page});
+      if (page.use_count() != 1) page = memory_->take_for_step(table, page);
+    };
     for (int table = kFirstSequenceTable; table < memory_->tables(); ++table) {
       pages_[table].resize(needed);
-      for (size_t index = length() / kPageRows; index < needed; ++index) {
-        if (pages_[table][index].use_count() > 1) unshared_.push_back({table, pages_[table][index]});
-        make_own(pages_[table][index], layout.tables[table].page_bytes, [&] { return memory_->take_page(table); });
-      }
+      for (size_t index = length() / kPageRows; index < needed; ++index) make_own(table, pages_[table][index]);
     }
-    if (layout.state_bytes == 0) return;
-    if (state_.use_count() > 1) unshared_.push_back({-1, state_});
-    make_own(state_, layout.state_bytes, [&] { return memory_->take_state(); });
-    if (tokens_.empty()) std::memset(state_.get(), 0, layout.state_bytes);
+    if (memory_->layout().state_bytes > 0) make_own(Memory::kState, state_);
   } catch (...) {
     release_reserved();
     throw;
@@ -93,7 +82,8 @@ void Sequence::reserve(std::span<const int> positions) {
 
 void Sequence::release_reserved() {
   for (const auto& [table, original] : std::exchange(unshared_, {})) {
-    if (Page shared = original.lock()) (table < 0 ? state_ : pages_[table][length() / kPageRows]) = std::move(shared);
+    if (Page shared = original.lock())
+      (table == Memory::kState ? state_ : pages_[table][length() / kPageRows]) = std::move(shared);
   }
   for (int table = kFirstSequenceTable; table < memory_->tables(); ++table) {
     pages_[table].resize(divide_up(length(), kPageRows));

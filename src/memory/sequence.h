@@ -88,7 +88,7 @@ class Sequence {
   };
   // A shared page or state that a reservation has replaced by a copy. Weak, so that its last sharer need not copy it.
   struct Unshared {
-    int table;  // -1 for the state
+    int table;  // or Memory::kState
     std::weak_ptr<std::byte> original;
   };
   // A row of an edited sequence.

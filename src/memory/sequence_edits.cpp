@@ -1,5 +1,6 @@
 // Removing rows and moving them to other positions.
 #include <algorithm>
+#include <utility>
 
 #include "base/bytes.h"
 #include "memory/digest.h"
@@ -73,6 +74,8 @@ void Sequence::copy_rows(int table, int kept_rows, std::span<const Move> moves, 
   const RowCodec& codec = memory_->codec();
   const auto origin = [&](int row) { return row < kept_rows ? Move{row, positions_[row]} : moves[row - kept_rows]; };
   const auto origin_page = [&](int row) { return pages_[table][origin(row).from_row / kPageRows].get(); };
+  std::vector<std::byte> buffer;
+  const std::byte *opened = nullptr, *contents = nullptr;
   std::vector<std::byte> bytes(memory_->layout().tables[table].row_bytes(0));
   std::vector<Page>& pages = edited.pages_[table];
   pages.resize(kept_rows / kPageRows);
@@ -83,7 +86,10 @@ void Sequence::copy_rows(int table, int kept_rows, std::span<const Move> moves, 
     pages.push_back(whole ? memory_->take_page(table) : nullptr);
     for (int row = start; row < end && whole; ++row) {
       const Move move = origin(row);
-      codec.read(table, origin_page(row), move.from_row, bytes.data());
+      if (std::exchange(opened, origin_page(row)) != origin_page(row)) {
+        contents = memory_->contents(table, pages_[table][move.from_row / kPageRows], buffer).data();
+      }
+      codec.read(table, contents, move.from_row, bytes.data());
       const int distance = move.position - positions_[move.from_row];
       if (distance != 0) codec.shift(table, bytes.data(), distance);
       codec.write(table, bytes.data(), pages.back().get(), row);

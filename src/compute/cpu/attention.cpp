@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "compute/cpu/head_row.h"
-#include "compute/cpu/twins/twins.h"
+#include "compute/scalar_math.h"
+#include "compute/token_reads.h"
 
 namespace khipu::cpu {
 namespace {
@@ -51,18 +52,8 @@ void Attention::store(const Track& track, const Step& step, int token, Rows rows
 }
 
 QueryRange Attention::rows_seen_by(const StepToken& token) const {
-  const StepSequence& sequence = job_.step->sequences[token.sequence];
-  if (job_.track->life == Track::Life::kSource) return {.first = 0, .end = sequence.source_rows};
-  const int first = job_.track->first_row;
-  const int end = job_.track->life == Track::Life::kSequence ? token.row + 1 : sequence.rows;
-  const Window window = job_.op->window;
-  if (window == Window{} && !job_.op->earlier_only) return {.first = first, .end = end, .position = token.position};
-  const int* rows = sequence.positions;
-  const int last = job_.op->earlier_only ? token.position - 1 : window.last_position(token.position);
-  return {.first = static_cast<int>(std::lower_bound(rows + first, rows + end, window.first_position(token.position)) -
-                                    rows),
-          .end = static_cast<int>(std::upper_bound(rows, rows + end, last) - rows),
-          .position = token.position};
+  const RowRange seen = rows_seen(*job_.op, *job_.track, *job_.step, token);
+  return {.first = seen.first, .end = seen.end, .position = token.position};
 }
 
 GatheredRows Attention::gathered_for(int row, int head) const {
@@ -73,14 +64,12 @@ GatheredRows Attention::gathered_for(int row, int head) const {
   GatheredRows gathered{.step = job_.step, .sequence = token.sequence, .head = head};
   gathered.chosen = {&track, RowList::of_range(track.first_row, visible)};
   if (job_.list_length > 0) {
-    const std::span<const float> list(job_.lists[row] + head % lists_ * job_.list_length, job_.list_length);
-    gathered.chosen.rows = RowList::of_runs(list, gathering.run, visible, gathering.tail);
+    const float* list = job_.lists[row] + head % lists_ * job_.list_length;
+    gathered.chosen.rows = RowList::of_runs(list, job_.list_length, gathering.run, visible, gathering.tail);
   }
   if (const Track* recent = job_.recent_track) {
-    const int* rows = job_.step->sequences[token.sequence].positions;
-    const int* first = std::lower_bound(rows + recent->first_row, rows + token.row + 1,
-                                        recent->retention.first_position(token.position));
-    gathered.recent = {recent, RowList::of_range(static_cast<int>(first - rows), token.row + 1)};
+    const RowRange rows = recent_rows(*recent, *job_.step, token);
+    gathered.recent = {recent, RowList::of_range(rows.first, rows.end)};
   }
   return gathered;
 }
@@ -107,7 +96,7 @@ void Attention::order_rows() {
     if (row == 0 || gathers || token_of(row).sequence != token_of(row - 1).sequence) runs_.push_back({row, row});
     ++runs_.back().end;
   }
-  const bool may_share = !gathers && !uses_distances();
+  const bool may_share = !gathers && !job_.op->uses_distances();
   const auto start_of = [&](const Run& run) { return whole_segments(run.first); };
   if (may_share) std::ranges::sort(runs_, std::less(), start_of);
 
@@ -243,7 +232,7 @@ void Attention::attend_pages(const Block& readers, int segment, Partial result, 
       .end_page = std::min((segment + 1) * kSegmentPages, divide_up(ranges[readers.count - 1].end, kPageRows)),
       .scale = op.scale,
       .soft_cap = op.soft_cap,
-      .positions = uses_distances() ? job_.step->sequences[token_of(row).sequence].positions : nullptr,
+      .positions = job_.op->uses_distances() ? job_.step->sequences[token_of(row).sequence].positions : nullptr,
       .bias_reach = static_cast<int>(op.distance_biases.size()) / job_.heads / 2,
       .count = readers.count,
       .queries = queries,
@@ -282,12 +271,12 @@ void Attention::merge(Partial next, Partial merged) const {
     into = part;
     std::memcpy(merged.sums[0], next.sums[0], width * sizeof(float));
   } else if (part.maximum > into.maximum) {
-    const float factor = twins::exponential(into.maximum - part.maximum);
+    const float factor = exponential(into.maximum - part.maximum);
     into = {part.maximum, into.total * factor + part.total};
     rows.scale(merged.sums[0], factor, merged.sums[0], width);
     rows.add(merged.sums[0], next.sums[0], merged.sums[0], width);
   } else {
-    const float factor = twins::exponential(part.maximum - into.maximum);
+    const float factor = exponential(part.maximum - into.maximum);
     into.total += part.total * factor;
     rows.add_scaled(next.sums[0], factor, merged.sums[0], width);
   }
@@ -297,7 +286,7 @@ void Attention::write_result(int query, int track_head, Partial merged) const {
   const int width = job_.track->value_width;
   const int head = track_head * group_ + query % group_;
   const SoftmaxPart& part = *merged.parts;
-  const float sink = job_.op->sinks.empty() ? 0 : twins::exponential(job_.op->sinks[head] - part.maximum);
+  const float sink = job_.op->sinks.empty() ? 0 : exponential(job_.op->sinks[head] - part.maximum);
   const float factor = part.total == 0 ? 0 : 1 / (part.total + sink);
   workers_.kernels.rows.scale(merged.sums[0], factor, job_.result[row_of(query)] + head * width, width);
 }

@@ -69,7 +69,6 @@ class Attention {
   int row_of(int query) const { return order_[query / group_]; }
   std::byte* const* pages_of(int row) const { return job_.step->pages_of(token_of(row).sequence, job_.track->table); }
   WholeSegments whole_segments(int row) const { return {pages_of(row), seen_[row]}; }
-  bool uses_distances() const { return !job_.op->alibi_slopes.empty() || !job_.op->distance_biases.empty(); }
   QueryRange rows_seen_by(const StepToken& token) const;
   GatheredRows gathered_for(int row, int head) const;
   QueryRange range_of(int query, int head) const;

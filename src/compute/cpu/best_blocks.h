@@ -2,12 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <functional>
 #include <span>
 
-#include "compute/cpu/gathering.h"
+#include "compute/row_list.h"
 
 namespace khipu::cpu {
 
@@ -19,11 +18,7 @@ class BestBlocks {
   BestBlocks() = default;
   BestBlocks(int count, uint64_t* room) : count_(count), ranks_(room) {}
 
-  void offer(float score, int block) {
-    // Adding zero makes -0 equal to 0. Flipped so, a float's bits rise with its value.
-    const auto bits = std::bit_cast<uint32_t>(score + 0.0F);
-    offer(uint64_t{bits >> 31 == 0 ? bits | 1U << 31 : ~bits} << 32 | ~static_cast<uint32_t>(block));
-  }
+  void offer(float score, int block) { offer(rank_of_block(score, block)); }
 
   void merge(const BestBlocks& other) {
     for (const uint64_t rank : std::span(other.ranks_, other.size_)) offer(rank);
@@ -32,10 +27,9 @@ class BestBlocks {
   // As Select lists them.
   void write(float* list) {
     keep_best();
-    const auto block_of = [](uint64_t rank) { return static_cast<int>(~static_cast<uint32_t>(rank)); };
-    std::ranges::sort(ranks_, ranks_ + size_, {}, block_of);
+    std::ranges::sort(ranks_, ranks_ + size_, {}, block_of_rank);
     for (size_t index = 0; index < count_; ++index) {
-      list[index] = as_entry(index < size_ ? block_of(ranks_[index]) : kNoEntry);
+      list[index] = as_entry(index < size_ ? block_of_rank(ranks_[index]) : kNoEntry);
     }
   }
 

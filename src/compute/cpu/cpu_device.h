@@ -21,13 +21,12 @@ struct DeviceOptions {
   int threads = 1;
   std::shared_ptr<WeightStore> weights;  // null: one of its own
   const Kernels* kernels = nullptr;      // null: chosen_kernels()
+  bool only_counts = false;              // then it starts no thread, maps no memory, and must not run
 };
 
-// The plan must outlive both.
+// The plan must outlive each.
 std::unique_ptr<Device> make_device(const Plan& plan, const DeviceOptions& options);
+std::unique_ptr<DevicePart> make_part(const Plan& plan, const DeviceOptions& options);
 std::unique_ptr<RowCodec> make_row_codec(const Plan& plan);
-
-// What make_device would set aside. It starts no thread and maps no memory.
-size_t scratch_bytes(const Plan& plan, const DeviceOptions& options);
 
 }  // namespace khipu::cpu

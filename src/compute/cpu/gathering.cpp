@@ -1,30 +1,10 @@
 #include "compute/cpu/gathering.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "compute/cpu/head_row.h"
 
 namespace khipu::cpu {
-
-RowList RowList::of_range(int first, int end) {
-  RowList rows;
-  rows.first_ = first;
-  rows.size_ = std::max(end - first, 0);
-  return rows;
-}
-
-RowList RowList::of_runs(std::span<const float> list, int run, int visible, bool tail) {
-  RowList rows = of_range(tail ? visible / run * run : visible, visible);
-  const auto end = std::ranges::partition_point(list, [](float entry) { return from_entry(entry) != kNoEntry; });
-  if (end == list.begin()) return rows;
-  rows.entries_ = list.data();
-  rows.run_ = run;
-  // Only the last run can be unfinished.
-  rows.listed_ = static_cast<int>(end - list.begin() - 1) * run + std::min(visible - from_entry(*(end - 1)) * run, run);
-  rows.size_ += rows.listed_;
-  return rows;
-}
 
 Track gathered_track(const Track& track) {
   Track copies = track;

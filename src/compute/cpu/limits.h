@@ -4,15 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "compute/limits.h"
+
 namespace khipu::cpu {
 
-// Each is a rate per second.
-struct Limits {
-  double bytes = 0;          // read from main memory
-  double multiply_adds = 0;  // of 8-bit integers, with the chosen kernels' instructions
-};
-
-// Takes about half a second, and up to 512 MiB for that long.
+// With the chosen kernels' instructions for 8-bit integers. It takes about half a second, and up to 512 MiB for that
+// long.
 Limits measure_limits(int threads);
 
 std::string processor_name();

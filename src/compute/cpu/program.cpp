@@ -6,17 +6,18 @@
 
 namespace khipu::cpu {
 
-Program::Program(const Plan& plan, const DeviceOptions& options, Workers::Mode mode)
+Program::Program(const Plan& plan, const DeviceOptions& options)
     : plan_(plan),
       limits_(options.limits),
-      workers_(options.kernels == nullptr ? chosen_kernels() : *options.kernels, options.threads, mode),
+      workers_(options.kernels == nullptr ? chosen_kernels() : *options.kernels, options.threads,
+               options.only_counts ? Workers::Mode::kOnlyCount : Workers::Mode::kRun),
       weights_(options.weights ? options.weights : make_weight_store()),
       multiplier_(workers_),
       attention_(workers_, plan.tracks),
       recurrences_(workers_, options.limits.drafts),
       all_tokens_(options.limits.tokens) {
   std::iota(all_tokens_.begin(), all_tokens_.end(), 0);
-  place_sites();
+  sites_ = place_sites(plan, [&](const Site& site) { return workers_.allocate_rows(most_rows(site), site.width); });
   for (const Site& site : sites_) {
     std::visit([&](const auto& op) { compile(*this, *op, site); }, site.node->op);
     if (&site == &sites_[plan.hidden]) hidden_stages_ = stages_.size();
@@ -24,35 +25,6 @@ Program::Program(const Plan& plan, const DeviceOptions& options, Workers::Mode m
   multiplier_.allocate();
   recurrences_.allocate();
   place_temporaries();
-}
-
-// A buffer is reused only for the same tokens at the same width, so a row overlays nothing but the same token's dead
-// row. That is what lets one thread take a row through several ops while another is still on the first.
-void Program::place_sites() {
-  const std::vector<Node>& nodes = plan_.nodes;
-  std::vector<size_t> last_use(nodes.size());
-  for (size_t index = 0; index < nodes.size(); ++index) {
-    for (const Value& input : nodes[index].inputs) last_use[input.node] = index;
-  }
-  last_use[plan_.hidden] = last_use[plan_.output] = nodes.size();
-  std::map<std::pair<Rows, int>, std::vector<FloatRows>> unused;
-  for (size_t index = 0; index < nodes.size(); ++index) {
-    const Node& node = nodes[index];
-    Site site{.node = &node, .width = node.width};
-    if (node.width > 0) {
-      std::vector<FloatRows>& fitting = unused[{node.rows, node.width}];
-      if (fitting.empty()) fitting.push_back(workers_.allocate_rows(most_rows(site), node.width));
-      site.result = fitting.back();
-      fitting.pop_back();
-    }
-    for (const Value& input : node.inputs) {
-      site.inputs.push_back(sites_[input.node].result);
-      if (last_use[input.node] != index) continue;
-      last_use[input.node] = 0;  // an op may name one input twice
-      unused[{nodes[input.node].rows, input.width}].push_back(site.inputs.back());
-    }
-    sites_.push_back(std::move(site));
-  }
 }
 
 const FloatRows& Program::temporary(int slot, size_t rows, size_t width) {
@@ -73,8 +45,8 @@ void Program::place_temporaries() {
 
 Program::Stage& Program::open_stage(const Site& site) {
   const bool can_join = stages_.size() > hidden_stages_ && stages_.back().products.empty() && !stages_.back().job &&
-                        stages_.back().rows == site.node->rows;
-  return can_join ? stages_.back() : stages_.emplace_back(Stage{.rows = site.node->rows});
+                        stages_.back().suits(*site.node);
+  return can_join ? stages_.back() : stages_.emplace_back(Stage{site.node->rows, site.node->segment});
 }
 
 void Program::add_row_work(const Site& site, RowWork work) { open_stage(site).row_work.push_back(std::move(work)); }
@@ -100,7 +72,7 @@ Factor Program::factor(const Matrix& matrix, std::span<const float> bias) {
 
 void Program::add_product(const Site& site, Product product) {
   const Value input = site.node->inputs[0];
-  if (stages_.empty() || stages_.back().product_node != input.node || stages_.back().rows != site.node->rows) {
+  if (stages_.empty() || stages_.back().product_node != input.node || !stages_.back().suits(*site.node)) {
     Stage& stage = open_stage(site);
     stage.product_node = input.node;
     stage.product_input = site.inputs[0];
@@ -136,10 +108,16 @@ void Program::find_adapter_scales() {
 }
 
 StepResult Program::run(const Step& step) {
+  run_segment(step, 0);
+  return {sites_[plan_.output].result, sites_[plan_.hidden].result};
+}
+
+void Program::run_segment(const Step& step, int segment) {
   assert(step.tokens.size() <= all_tokens_.size());
   step_ = &step;
-  if (plan_.adapters) find_adapter_scales();
-  for (size_t index = 0; index < stages_.size(); ++index) {
+  if (plan_.adapters && segment == 0) find_adapter_scales();
+  size_t index = std::ranges::lower_bound(stages_, segment, {}, &Stage::segment) - stages_.begin();
+  for (; index < stages_.size() && stages_[index].segment == segment; ++index) {
     Stage& stage = stages_[index];
     const int rows = static_cast<int>(tokens_of(stage.rows).size());
     // Stages for all rows are there for memory's sake, wherever they stand.
@@ -156,7 +134,6 @@ StepResult Program::run(const Step& step) {
     if (!stage.products.empty()) multiplier_.run(stage.products, rows);
     if (stage.job) stage.job();
   }
-  return {sites_[plan_.output].result, sites_[plan_.hidden].result};
 }
 
 std::shared_ptr<WeightStore> make_weight_store() { return std::make_shared<WeightStore>(); }
@@ -164,11 +141,11 @@ std::shared_ptr<WeightStore> make_weight_store() { return std::make_shared<Weigh
 size_t repacked_bytes(WeightStore& weights) { return weights.repacked_bytes(); }
 
 std::unique_ptr<Device> make_device(const Plan& plan, const DeviceOptions& options) {
-  return std::make_unique<Program>(plan, options, Workers::Mode::kRun);
+  return std::make_unique<Program>(plan, options);
 }
 
-size_t scratch_bytes(const Plan& plan, const DeviceOptions& options) {
-  return Program(plan, options, Workers::Mode::kOnlyCount).scratch_bytes();
+std::unique_ptr<DevicePart> make_part(const Plan& plan, const DeviceOptions& options) {
+  return std::make_unique<Program>(plan, options);
 }
 
 }  // namespace khipu::cpu

@@ -10,16 +10,17 @@
 #include "compute/cpu/cpu_device.h"
 #include "compute/cpu/products.h"
 #include "compute/cpu/recurrences.h"
-#include "compute/cpu/site.h"
+#include "compute/site.h"
 
 namespace khipu::cpu {
 
 // A site stays where it is for as long as the program, so work may hold a reference to it.
-class Program final : public Device {
+class Program final : public Device, public DevicePart {
  public:
-  Program(const Plan& plan, const DeviceOptions& options, Workers::Mode mode);
+  Program(const Plan& plan, const DeviceOptions& options);
 
   StepResult run(const Step& step) override;
+  void run_segment(const Step& step, int segment) override;
   void keep_drafts(std::span<const int> counts) override { recurrences_.keep_drafts(*step_, counts); }
   void repack(double share) override { weights_->repack(share, workers_); }
   size_t scratch_bytes() const override { return workers_.scratch_bytes(); }
@@ -36,7 +37,7 @@ class Program final : public Device {
   void add_recurrence(const Site& site, size_t state, size_t floats, Recurrences::Advance advance);
   // Holds the matrix for products, with what adapters add to it.
   Factor factor(const Matrix& matrix, std::span<const float> bias = {});
-  int most_rows(const Site& site) const { return site.node->rows == Rows::kAll ? limits_.tokens : limits_.outputs; }
+  int most_rows(const Site& site) const { return limits_.most(site.node->rows); }
   // Rows for use within one job. All jobs' temporaries of the same slot share memory, so `data` is set only at the end.
   const FloatRows& temporary(int slot, size_t rows, size_t width);
 
@@ -60,6 +61,7 @@ class Program final : public Device {
   // Its row work, and then either its products or its job.
   struct Stage {
     Rows rows = Rows::kAll;
+    int segment = 0;
     std::vector<RowWork> row_work;
     std::vector<Product> products;
     size_t narrowed_width = 0;  // of all its products
@@ -67,6 +69,8 @@ class Program final : public Device {
     FloatRows product_input;
     Roundings roundings;
     std::function<void()> job;
+
+    bool suits(const Node& node) const { return rows == node.rows && segment == node.segment; }
   };
   struct Temporary {
     int slot;
@@ -77,7 +81,6 @@ class Program final : public Device {
   std::span<const int> tokens_of(Rows rows) const;
   const float* const* adapter_scales(Rows rows) const { return scales_[static_cast<int>(rows)].data(); }
   void find_adapter_scales();
-  void place_sites();
   void place_temporaries();
   Stage& open_stage(const Site& site);
 
@@ -99,8 +102,7 @@ class Program final : public Device {
 };
 
 #define KHIPU_DECLARE_COMPILE(Name) void compile(Program& program, const Name& op, const Site& site);
-KHIPU_OPS(KHIPU_DECLARE_COMPILE)
-KHIPU_DECLARE_COMPILE(SelectOutputs)
+KHIPU_ALL_OPS(KHIPU_DECLARE_COMPILE)
 #undef KHIPU_DECLARE_COMPILE
 
 }  // namespace khipu::cpu

@@ -8,9 +8,9 @@
 #include <span>
 #include <vector>
 
-#include "compute/cpu/site.h"
 #include "compute/cpu/workers.h"
 #include "compute/device.h"
+#include "compute/site.h"
 
 namespace khipu::cpu {
 

@@ -4,13 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "compute/cpu/twins/twins.h"
+#include "compute/scalar_math.h"
 
 namespace khipu::cpu {
 namespace {
-
-// Keeps sigmoid scores that have all underflowed from dividing 0 by 0.
-constexpr float kLeastTotal = 1e-20F;
 
 void score_all(const RowKernels& kernels, Routing::Scores kind, std::span<const float> logits, float* scores) {
   const int count = static_cast<int>(logits.size());
@@ -23,20 +20,8 @@ void score_all(const RowKernels& kernels, Routing::Scores kind, std::span<const 
     return;
   }
   const float greatest = std::ranges::max(logits);
-  for (int expert = 0; expert < count; ++expert) scores[expert] = twins::exponential(logits[expert] - greatest);
+  for (int expert = 0; expert < count; ++expert) scores[expert] = exponential(logits[expert] - greatest);
   kernels.scale(scores, 1 / std::accumulate(scores, scores + count, 0.0F), scores, count);
-}
-
-// Never NaN, so that the groups have a strict order and exactly `groups_used` of them are open.
-float merit_of_group(std::span<const float> merits, bool by_best_two) {
-  float best = -INFINITY;
-  float second = -INFINITY;
-  for (const float merit : merits) {
-    second = std::max(second, merit > best ? best : merit);
-    best = std::max(best, merit);
-  }
-  const float merit = by_best_two && merits.size() > 1 ? best + second : best;
-  return std::isnan(merit) ? -INFINITY : merit;
 }
 
 bool is_among_best(std::span<const float> merits, int index, int count) {
@@ -51,7 +36,8 @@ void choose(const Routing& routing, std::span<const float> merits, std::span<flo
   const int size = static_cast<int>(merits.size()) / routing.groups;
   const bool all_open = routing.groups_used == routing.groups;
   for (int group = 0; group < routing.groups && !all_open; ++group) {
-    group_merits[group] = merit_of_group(merits.subspan(group * size, size), !routing.selection_bias.empty());
+    const auto of_member = [&](int member) { return merits[group * size + member]; };
+    group_merits[group] = merit_of_group(of_member, size, !routing.selection_bias.empty());
   }
   int seen = 0;
   for (int group = 0; group < routing.groups; ++group) {
@@ -90,12 +76,11 @@ void route(const RowKernels& kernels, const Routing& routing, Token token, std::
 
   float total = 0;
   for (Choice& choice : std::span(choices, routing.used)) {
-    choice.weight =
-        over_chosen ? twins::exponential(logits[choice.index] - logits[choices[0].index]) : scores[choice.index];
+    choice.weight = over_chosen ? exponential(logits[choice.index] - logits[choices[0].index]) : scores[choice.index];
     total += choice.weight;
   }
   for (Choice& choice : std::span(choices, routing.used)) {
-    if (routing.renormalise) choice.weight /= total + kLeastTotal;
+    if (routing.renormalise) choice.weight /= total + kLeastRoutingTotal;
     if (!routing.factors.empty()) choice.weight *= routing.factors[choice.index];
   }
 }

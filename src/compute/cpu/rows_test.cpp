@@ -4,6 +4,7 @@
 
 #include "compute/cpu/testing.h"
 #include "compute/cpu/twins/twins.h"
+#include "compute/scalar_math.h"
 
 namespace khipu::cpu {
 namespace {
@@ -125,10 +126,10 @@ TEST(Exponential, IsWithinTwoUnitsInTheLastPlace) {
   for (int step = -8600; step <= 8800; ++step) {
     const float x = static_cast<float>(step) / 100;
     const double exact = std::exp(static_cast<double>(x));
-    ASSERT_NEAR(twins::exponential(x), exact, exact * 0x1p-22) << x;
+    ASSERT_NEAR(exponential(x), exact, exact * 0x1p-22) << x;
   }
-  EXPECT_EQ(twins::exponential(0), 1);
-  EXPECT_EQ(twins::exponential(-INFINITY), 0);
+  EXPECT_EQ(exponential(0), 1);
+  EXPECT_EQ(exponential(-INFINITY), 0);
 }
 
 }  // namespace

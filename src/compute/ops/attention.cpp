@@ -44,7 +44,7 @@ int result_width(const Attend& op, const Shapes& shapes) {
   if (track.retention != Window{} && track.retention != op.window) {
     fail("a layer cannot read rows that are kept for a different window of {}", track.retention.size);
   }
-  const bool uses_positions = op.window != Window{} || !op.alibi_slopes.empty() || !op.distance_biases.empty();
+  const bool uses_positions = op.window != Window{} || op.uses_distances();
   if (track.life == Track::Life::kSource && uses_positions) fail("cross attention has no positions");
   if (op.gathering) check_gathering(*op.gathering, track, shapes);
   if (op.gathering ? !track.gathered || uses_positions : track.stride > 1) {

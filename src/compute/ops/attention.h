@@ -38,6 +38,8 @@ struct Attend {
   std::vector<float> sinks;            // per query head: a score that joins the softmax and has no value
   bool earlier_only = false;           // it reads no row at or after its own position
   std::optional<Gathering> gathering;  // in place of a window and of distances. A query that reads no row gives zeros
+
+  bool uses_distances() const { return !alibi_slopes.empty() || !distance_biases.empty(); }
 };
 
 }  // namespace khipu

@@ -22,10 +22,10 @@ struct DeltaRule {
   Sharing sharing = Sharing::kConsecutive;
   size_t state = 0;  // what PlanBuilder::add_state gave for state_floats()
 
-  int key_head_of(int value_head) const {
+  constexpr int key_head_of(int value_head) const {
     return sharing == Sharing::kTiled ? value_head % key_heads : value_head / (value_heads / key_heads);
   }
-  size_t head_floats() const {
+  constexpr size_t head_floats() const {
     return static_cast<size_t>((value_width + kStripWidth - 1) / kStripWidth) * kStripWidth * key_width;
   }
   size_t state_floats() const { return value_heads * head_floats(); }

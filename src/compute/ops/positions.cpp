@@ -1,5 +1,7 @@
 #include "compute/ops/positions.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "compute/ops.h"
 #include "compute/ops/shapes.h"
@@ -19,6 +21,11 @@ int result_width(const Rope& op, const Shapes& shapes) {
 int result_width(const ScaleByPosition& op, const Shapes& shapes) {
   if (op.period < 1) fail("the period of the query scale must be positive, not {}", op.period);
   return shapes.input(0);
+}
+
+float ScaleByPosition::factor_at(int position) const {
+  const int periods = (position + offset) / period;
+  return static_cast<float>(1 + beta * std::log1p(periods));
 }
 
 }  // namespace khipu

@@ -26,6 +26,8 @@ struct ScaleByPosition {
   float beta = 0;
   int period = 1;
   int offset = 0;
+
+  float factor_at(int position) const;
 };
 
 }  // namespace khipu

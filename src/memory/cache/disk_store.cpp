@@ -112,11 +112,16 @@ std::vector<DiskStore::Part> DiskStore::point_parts(int length) const {
 Contents DiskStore::contents(Part part, int rows, const Snapshot& snapshot, Way way) const {
   return [this, part, rows, &snapshot, way](const Transfer& transfer) {
     const MemoryLayout& layout = memory_.layout();
-    if (part.kind == kPoint && layout.state_bytes > 0) transfer({snapshot.state.get(), layout.state_bytes});
+    std::vector<std::byte> copy;
+    const auto bytes_of = [&](int table, const Page& page) {
+      return way == Way::kIn ? page.get() : memory_.contents(table, page, copy).data();
+    };
+    if (part.kind == kPoint && layout.state_bytes > 0)
+      transfer({bytes_of(Memory::kState, snapshot.state), layout.state_bytes});
     for (int table = kFirstSequenceTable; table < memory_.tables(); ++table) {
       const Table& declared = layout.tables[table];
       if (part.kind != (declared.keeps_all() ? kRows : table) || declared.page_bytes == 0) continue;
-      std::byte* page = snapshot.pages[table][part.page].get();
+      std::byte* page = bytes_of(table, snapshot.pages[table][part.page]);
       if (rows == kPageRows) {
         transfer({page, declared.page_bytes});
         continue;

@@ -30,8 +30,7 @@ void compile(Program& program, const Rope& op, const Site& site) {
 
 void compile(Program& program, const ScaleByPosition& op, const Site& site) {
   program.add_row_work(site, [&](int row, int) {
-    const int periods = (program.token_of(site, row).position + op.offset) / op.period;
-    const auto factor = static_cast<float>(1 + op.beta * std::log1p(periods));
+    const float factor = op.factor_at(program.token_of(site, row).position);
     program.row_kernels().scale(site.inputs[0][row], factor, site.result[row], site.width);
   });
 }

@@ -52,8 +52,8 @@ class Selector {
   RowList candidates_of(int row) const {
     const int visible = track_.rows_through(program_.token_of(site_, row).row);
     if (op_.candidate_run == 0) return RowList::of_range(track_.first_row, visible);
-    const std::span<const float> list(site_.inputs.back()[row], site_.node->inputs.back().width);
-    return RowList::of_runs(list, op_.candidate_run, visible, /*tail=*/false);
+    return RowList::of_runs(site_.inputs.back()[row], site_.node->inputs.back().width, op_.candidate_run, visible,
+                            /*tail=*/false);
   }
 
   // Gives scores of [list][candidate], for up to kMaxTaskRows candidates.

@@ -3,31 +3,16 @@
 #include <algorithm>
 
 #include "compute/cpu/program.h"
-#include "compute/cpu/twins/twins.h"
+#include "compute/scalar_math.h"
 
 namespace khipu::cpu {
 namespace {
 
 // A few hundred operations for a token, so all kernel sets share it.
 void balance(const Sinkhorn& op, const float* logits, float* weights) {
-  const int size = op.streams;
-  for (int from = 0; from < size; ++from, logits += size) {
-    const float greatest = *std::max_element(logits, logits + size);
-    float total = 0;
-    for (int to = 0; to < size; ++to) total += weights[to * size + from] = twins::exponential(logits[to] - greatest);
-    for (int to = 0; to < size; ++to) weights[to * size + from] = weights[to * size + from] / total + op.epsilon;
-  }
-  const auto divide_by_sums = [&](int between_lines, int along_line) {
-    for (int line = 0; line < size; ++line) {
-      float* values = weights + line * between_lines;
-      float total = 0;
-      for (int index = 0; index < size; ++index) total += values[index * along_line];
-      for (int index = 0; index < size; ++index) values[index * along_line] /= total + op.epsilon;
-    }
-  };
-  for (int iteration = 0; iteration < op.iterations; ++iteration) {
-    if (iteration > 0) divide_by_sums(1, size);
-    divide_by_sums(size, 1);
+  for (int from = 0; from < op.streams; ++from) softmax_of_stream(op, logits, from, weights);
+  for (int pass = 1; pass < 2 * op.iterations; ++pass) {
+    for (int line = 0; line < op.streams; ++line) divide_by_sum(op, pass, line, weights);
   }
 }
 

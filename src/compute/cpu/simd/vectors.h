@@ -10,8 +10,8 @@
 #include <utility>
 
 #include KHIPU_ISA_HEADER
-#include "compute/cpu/constants.h"
 #include "compute/cpu/kernels.h"
+#include "compute/math_constants.h"
 
 namespace khipu::cpu::KHIPU_ISA {
 
@@ -90,7 +90,7 @@ Vector across_lanes(Vector values, const Combine& combine) {
 inline constexpr auto kPlus = [](auto a, auto b) { return a + b; };
 inline constexpr auto kGreater = [](auto a, auto b) { return a > b ? a : b; };
 
-// See twins::sum_by_halves.
+// As in compute/scalar_math.h.
 inline float sum_by_halves(const Floats (&partial)[kParts]) {
   Floats sums[kParts];
   std::memcpy(sums, partial, sizeof sums);
@@ -121,10 +121,10 @@ inline Floats uncapped_exponential(Floats x) {
   return x < kExpLowest ? Floats{} : series(kExpSeries, r) * Floats((Words(biased) + 127) << 23);
 }
 
-// See twins::exponential.
+// As in compute/scalar_math.h.
 inline Floats exponential(Floats x) { return uncapped_exponential(x > kExpHighest ? broadcast(kExpHighest) : x); }
 
-// See twins::hyperbolic_tangent.
+// As in compute/scalar_math.h.
 inline Floats hyperbolic_tangent(Floats x) {
   return magnitudes(x) < kTanhSeriesLimit ? series(kTanhSeries, x * x) * x : 1 - 2 / (exponential(x + x) + 1);
 }

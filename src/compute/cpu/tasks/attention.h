@@ -22,8 +22,10 @@ struct SoftmaxPart {
 };
 
 // Keys lie in tiles (see tiles.h), which the kernels multiply as they are. Keys that are gathered or serve as values
-// too lie in rows, as values do.
-constexpr bool keys_lie_in_tiles(const Track& track) { return !track.values_in_keys && !track.gathered; }
+// too lie in rows, as values do, and so do a GPU's.
+constexpr bool keys_lie_in_tiles(const Track& track) {
+  return track.home == kCpuHome && !track.values_in_keys && !track.gathered;
+}
 
 // Queries that share a head of a track, against a run of its pages.
 struct AttentionTask {

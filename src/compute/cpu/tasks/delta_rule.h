@@ -1,13 +1,10 @@
 #pragma once
 
 #include "compute/float_rows.h"
+#include "compute/math_constants.h"
 #include "compute/ops/delta_rule.h"
 
 namespace khipu::cpu {
-
-// A lower log decay counts as a decay of zero. What it would leave is 2^-57 of the state, and soon a subnormal number,
-// on which some CPUs take a hundred times as long.
-inline constexpr float kLeastLogDecay = -40.0F;
 
 // Neighbouring strips of one head's state, through consecutive tokens of one sequence. All rows have one per token.
 struct DeltaTask {

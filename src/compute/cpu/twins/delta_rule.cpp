@@ -11,8 +11,7 @@ void delta_rule(const DeltaTask& task) {
   float* decays = task.scratch;
   for (int token = 0; token < task.tokens; ++token) {
     for (int row = 0; row < task.key_width; ++row) {
-      const float log_decay = task.log_decays[token][task.decay_per_channel ? row : 0];
-      decays[row] = log_decay < kLeastLogDecay ? 0 : exponential(log_decay);
+      decays[row] = decay_of(task.log_decays[token][task.decay_per_channel ? row : 0]);
     }
     for (int column = 0; column < task.columns; ++column) {
       const auto state = [&](int row) -> float& {

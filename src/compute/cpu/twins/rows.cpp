@@ -4,8 +4,8 @@
 #include <limits>
 #include <numeric>
 
-#include "compute/cpu/constants.h"
 #include "compute/cpu/twins/twins.h"
+#include "compute/math_constants.h"
 #include "formats/blocks.h"
 
 namespace khipu::cpu::twins {
@@ -51,6 +51,13 @@ void norm(const NormTask& task, const float* input, float* result) {
   for (int i = 0; i < task.count; ++i) {
     result[i] = (input[i] - centre) * factor * task.weight[i];
     if (task.bias != nullptr) result[i] += task.bias[i];
+  }
+}
+
+void activate(Activation activation, const float* input, const float* factors, float* result, int count) {
+  for (int i = 0; i < count; ++i) {
+    result[i] =
+        factors == nullptr ? activated(activation, input[i]) : activated_times(activation, input[i], factors[i]);
   }
 }
 

@@ -1,7 +1,7 @@
-// Numbers that the twins and the vector kernels must agree on.
+// Numbers that all kernels must agree on.
 #pragma once
 
-namespace khipu::cpu {
+namespace khipu {
 
 // Adding it to a float of magnitude under 2^22 rounds that to the nearest integer, which is left in the low bits.
 inline constexpr float kRoundingBias = 0x1.8p23F;
@@ -36,6 +36,13 @@ inline constexpr float kLogSeries[] = {2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7,
 inline constexpr float kTanhSeriesLimit = 0.25F;
 inline constexpr float kTanhSeries[] = {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F};
 
+// A lower log decay counts as a decay of zero. What it would leave is 2^-57 of the state, and soon a subnormal number,
+// on which some CPUs take a hundred times as long.
+inline constexpr float kLeastLogDecay = -40.0F;
+
+// Keeps sigmoid scores that have all underflowed from dividing 0 by 0.
+inline constexpr float kLeastRoutingTotal = 1e-20F;
+
 // Activation::kSignedRoot.
 inline constexpr float kLeastSquare = 1e-6F;
 
@@ -43,4 +50,4 @@ inline constexpr float kLeastSquare = 1e-6F;
 inline constexpr float kSwishLimit = 7.0F;
 inline constexpr float kSwishRate = 1.702F;
 
-}  // namespace khipu::cpu
+}  // namespace khipu

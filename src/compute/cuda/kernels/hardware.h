@@ -1,0 +1,185 @@
+// All that kernels use of the hardware. Without nvcc these are declarations, which emulator/ defines.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "compute/cuda/gpu.h"
+
+namespace khipu::cuda {
+
+inline constexpr int kWarpLanes = 32;
+
+// Two 16-bit floats, the first in the low bits.
+using HalfPair = uint32_t;
+
+struct alignas(16) FourWords {
+  uint32_t words[4];
+};
+
+// In an MMA's fragments, a lane holds rows lane / 4 and lane / 4 + 8, at columns 2 * (lane % 4) and the next:
+//   A, 16 by 16      the upper row, the lower row, and both again 8 columns on
+//   B, 16 by 8       column lane / 4, at those rows, and again 8 rows on
+//   sums, 16 by 8    the upper row's two, then the lower row's
+struct MmaSums {
+  float values[4];
+};
+
+#ifdef __CUDACC__
+
+#define KHIPU_DEVICE __device__ __forceinline__
+
+KHIPU_DEVICE int thread_index() { return threadIdx.x; }
+KHIPU_DEVICE Grid block_index() { return {int(blockIdx.x), int(blockIdx.y), int(blockIdx.z)}; }
+KHIPU_DEVICE int grid_width() { return gridDim.x; }
+KHIPU_DEVICE std::byte* shared_memory() {
+  extern __shared__ FourWords shared[];
+  return reinterpret_cast<std::byte*>(shared);
+}
+
+KHIPU_DEVICE void sync_block() { __syncthreads(); }
+KHIPU_DEVICE void sync_warp() { __syncwarp(); }
+KHIPU_DEVICE float from_lane_xor(float value, int bits) { return __shfl_xor_sync(~0U, value, bits); }
+KHIPU_DEVICE uint32_t lanes_where(bool holds) { return __ballot_sync(~0U, holds); }
+KHIPU_DEVICE int add_atomically(int* total, int term) { return atomicAdd(total, term); }
+
+KHIPU_DEVICE uint32_t shared_address(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
+KHIPU_DEVICE void start_copy_of_16(std::byte* shared, const std::byte* global) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)), "l"(global) : "memory");
+}
+KHIPU_DEVICE void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int Unfinished>
+KHIPU_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Unfinished) : "memory");
+}
+
+KHIPU_DEVICE FourWords load_matrices(const std::byte* row) {
+  FourWords four;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(four.words[0]), "=r"(four.words[1]), "=r"(four.words[2]), "=r"(four.words[3])
+               : "r"(shared_address(row))
+               : "memory");
+  return four;
+}
+KHIPU_DEVICE FourWords load_transposed_matrices(const std::byte* row) {
+  FourWords four;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(four.words[0]), "=r"(four.words[1]), "=r"(four.words[2]), "=r"(four.words[3])
+               : "r"(shared_address(row))
+               : "memory");
+  return four;
+}
+KHIPU_DEVICE void multiply_matrices(const FourWords& a, HalfPair b_low, HalfPair b_high, MmaSums& sums) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums.values[0]), "+f"(sums.values[1]), "+f"(sums.values[2]), "+f"(sums.values[3])
+      : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low), "r"(b_high));
+}
+
+KHIPU_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
+  return __byte_perm(low, high, nibbles);
+}
+KHIPU_DEVICE uint32_t word_from(uint32_t low, uint32_t high, int bit) { return __funnelshift_r(low, high, bit); }
+KHIPU_DEVICE int count_ones(uint32_t bits) { return __popc(bits); }
+
+KHIPU_DEVICE HalfPair to_halves(float first, float second) {
+  HalfPair pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+KHIPU_DEVICE float from_half(uint16_t half) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+  return value;
+}
+KHIPU_DEVICE HalfPair subtract_halves(HalfPair left, HalfPair right) {
+  HalfPair pair;
+  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(left), "r"(right));
+  return pair;
+}
+KHIPU_DEVICE HalfPair multiply_add_halves(HalfPair left, HalfPair right, HalfPair term) {
+  HalfPair pair;
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(left), "r"(right), "r"(term));
+  return pair;
+}
+
+KHIPU_DEVICE float quick_power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+KHIPU_DEVICE void sine_and_cosine(float half_turns, float& sine, float& cosine) {
+  sincospif(half_turns, &sine, &cosine);
+}
+
+template <class Body>
+__global__ void __launch_bounds__(Body::kThreads) enter(const __grid_constant__ typename Body::Task task) {
+  Body::run(task);
+}
+
+#else
+
+#define KHIPU_DEVICE inline
+
+// Blocks have one dimension, and only dynamic shared memory.
+int thread_index();
+Grid block_index();
+int grid_width();
+std::byte* shared_memory();
+
+// All the threads of the block, or of the warp, must make each of these calls together.
+void sync_block();
+void sync_warp();
+float from_lane_xor(float value, int bits);
+uint32_t lanes_where(bool holds);
+
+// Returns what was there.
+int add_atomically(int* total, int term);
+
+// Waiting ends all the thread's own groups but the last `Unfinished`. Other threads see them after a barrier.
+void start_copy_of_16(std::byte* shared, const std::byte* global);
+void end_group_of_copies();
+void wait_for_copies(int unfinished);
+template <int Unfinished>
+void wait_for_copies() {
+  wait_for_copies(Unfinished);
+}
+
+// Four matrices of 8 by 8 halves. Lane l names row l % 8 of matrix l / 8, and gets a word of each as an MMA wants it.
+FourWords load_matrices(const std::byte* row);
+FourWords load_transposed_matrices(const std::byte* row);
+void multiply_matrices(const FourWords& a, HalfPair b_low, HalfPair b_high, MmaSums& sums);
+
+// Each of four nibbles names one of the eight bytes.
+uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t nibbles);
+// The 32 bits of the two words from `bit` (0 to 31) on.
+uint32_t word_from(uint32_t low, uint32_t high, int bit);
+int count_ones(uint32_t bits);
+
+HalfPair to_halves(float first, float second);
+float from_half(uint16_t half);
+HalfPair subtract_halves(HalfPair left, HalfPair right);
+HalfPair multiply_add_halves(HalfPair left, HalfPair right, HalfPair term);
+
+// To about 22 bits, but exactly 1 for 0, and 0 for minus infinity.
+float quick_power_of_two(float exponent);
+void sine_and_cosine(float half_turns, float& sine, float& cosine);
+
+template <class Body>
+void enter(const void* task) {
+  Body::run(*static_cast<const typename Body::Task*>(task));
+}
+
+#endif
+
+KHIPU_DEVICE int lane_index() { return thread_index() % kWarpLanes; }
+KHIPU_DEVICE int warp_index() { return thread_index() / kWarpLanes; }
+
+// A kernel's body has a Task, kThreads and a static run().
+template <class Body>
+Kernel make_kernel(std::string name) {
+  return {std::move(name), Body::kThreads, reinterpret_cast<const void*>(&enter<Body>)};
+}
+
+}  // namespace khipu::cuda

@@ -1,0 +1,28 @@
+// Each file of kernels adds its own to the library's list.
+#pragma once
+
+#include "compute/cuda/gpu.h"
+
+namespace khipu::cuda {
+
+void add_attention_kernels(std::vector<Kernel>& kernels);
+void add_float_product_kernels(std::vector<Kernel>& kernels);
+void add_grouping_kernels(std::vector<Kernel>& kernels);
+void add_plain_attention_kernels(std::vector<Kernel>& kernels);
+void add_probe_kernels(std::vector<Kernel>& kernels);
+void add_product_kernels(std::vector<Kernel>& kernels);
+void add_row_kernels(std::vector<Kernel>& kernels);
+void add_scan_kernels(std::vector<Kernel>& kernels);
+void add_selection_kernels(std::vector<Kernel>& kernels);
+
+inline std::vector<Kernel> all_kernels() {
+  std::vector<Kernel> kernels;
+  for (const auto add :
+       {add_attention_kernels, add_float_product_kernels, add_grouping_kernels, add_plain_attention_kernels,
+        add_probe_kernels, add_product_kernels, add_row_kernels, add_scan_kernels, add_selection_kernels}) {
+    add(kernels);
+  }
+  return kernels;
+}
+
+}  // namespace khipu::cuda

@@ -1,0 +1,139 @@
+#include "compute/cuda/program.h"
+
+#include <bit>
+
+namespace khipu::cuda {
+namespace {
+
+// Each takes the GPU's memory too.
+constexpr size_t kMaxGraphsPerSegment = 64;
+
+int rounded_count(size_t count, int most) {
+  return count == 0 ? 0 : std::min(static_cast<int>(std::bit_ceil(count)), most);
+}
+
+}  // namespace
+
+Program::Program(const Plan& plan, StepLimits limits, Home& home)
+    : plan_(plan), limits_(limits), home_(home), tables_(home, limits), recurrences_(home, tables_, limits) {
+  sites_ = place_sites(plan, [&](const Site& site) { return scratch().allocate_rows(most_rows(site), site.width); });
+  for (const Site& site : sites_) {
+    std::visit([&](const auto& op) { compile(*this, *op, site); }, site.node->op);
+    if (&site == &sites_[plan.hidden]) hidden_stages_ = stages_.size();
+  }
+  for (Stage& stage : stages_) close(stage);
+}
+
+// A slot that grows leaves its old memory to the ops that have it. Layers repeat, so that happens only in the first
+// few.
+std::byte* Program::temporary_bytes(Temporary slot, size_t bytes) {
+  std::span<std::byte>& memory = temporaries_[slot];
+  // Tiled products copy the rest of a last tile of tokens too, and a sanitizer would report that it was never written.
+  if (memory.size() < bytes)
+    memory = {slot == Temporary::kHalves ? scratch().allocate_zeros(bytes) : scratch().allocate(bytes), bytes};
+  return memory.data();
+}
+
+TrackView Program::track_view(int index) const {
+  const Track& own = track(index);
+  return {.offset = home_.pages.offset_in_part(own.table, own.page_offset),
+          .head_bytes = own.head_bytes(),
+          .head_key_bytes = own.head_key_bytes(),
+          .key_bytes = static_cast<int>(own.key_bytes()),
+          .value_bytes = static_cast<int>(own.value_bytes()),
+          .heads = own.heads,
+          .key_width = own.key_width,
+          .value_width = own.value_width,
+          .key_type = own.key_type,
+          .value_type = own.values_in_keys ? own.key_type : own.value_type,
+          .stride = own.stride,
+          .values_in_keys = own.values_in_keys};
+}
+
+void Program::start_chain(const Site& site, int per_token, const int* rows) {
+  stages_.push_back({site.node->rows,
+                     site.node->segment,
+                     {.tokens = tables_.count(site.node->rows), .rows_per_token = per_token, .rows = rows}});
+}
+
+Program::Stage& Program::open_stage(const Site& site) {
+  const auto is_open = [&](const Stage& stage) {
+    return stage.suits(*site.node) && stage.products.empty() && !stage.job &&
+           stage.row_work.size() < RowsTask::kMaxWork;
+  };
+  if (stages_.size() == hidden_stages_ || !is_open(stages_.back())) start_chain(site);
+  return stages_.back();
+}
+
+void Program::add_row_work(const Site& site, const RowWork& work) { open_stage(site).row_work.push_back(work); }
+
+void Program::add_job(const Site& site, Job job) { open_stage(site).job = std::move(job); }
+
+RoundWork Program::rounding(FloatRows input, int rows, int columns, int parts) {
+  const int part_rows = round_up(rows, kTileTokens);
+  const size_t all_rows = static_cast<size_t>(parts) * part_rows;
+  const RoundedRows result{temporary_bytes(Temporary::kHalves, all_rows * round_up(columns, kStepColumns) * 2),
+                           temporary<float>(Temporary::kRowFactors, all_rows)};
+  return {input, columns, parts, result, part_rows};
+}
+
+void Program::add_product(const Site& site, const Product::Factor& factor, FloatRows result) {
+  const Value input = site.node->inputs[0];
+  if (stages_.empty() || stages_.back().product_node != input.node || !stages_.back().suits(*site.node)) {
+    open_stage(site).product_node = input.node;
+  }
+  Stage& stage = stages_.back();
+  Product& product = stage.products.emplace_back(Product{{factor}, {.input = site.inputs[0], .result = result}});
+  if (product.reads_floats()) return;
+  if (!stage.rounded) {
+    const RoundWork work = rounding(site.inputs[0], most_rows(site), input.width);
+    stage.row_work.emplace_back(work);
+    stage.rounded = work.result;
+  }
+  product.ends.rounded = *stage.rounded;
+}
+
+void Program::close(Stage& stage) {
+  stage.chain.work = scratch().hold(stage.row_work);
+  stage.chain.work_count = static_cast<int>(stage.row_work.size());
+  if (stage.products.empty()) return;
+  stage.job = [count = stage.chain.tokens,
+               all = ProductLaunches(*this, stage.products, stage.rows, limits_.most(stage.rows))](
+                  Launches& launches, StepSize size) { all.add_to(launches, count, size.rows); };
+}
+
+std::unique_ptr<Graph> Program::make_graph(const GraphKey& key) const {
+  Launches launches(*home_.share.gpu);
+  for (size_t index = 0; index < stages_.size(); ++index) {
+    const Stage& stage = stages_[index];
+    const int rows = stage.rows == Rows::kAll ? key.tokens : key.outputs;
+    // Stages for all rows are there for memory's sake, wherever they stand.
+    const bool is_unwanted = key.hidden_only && index >= hidden_stages_ && stage.rows == Rows::kOutputs;
+    if (stage.segment != key.segment || rows == 0 || is_unwanted) continue;
+    if (!stage.row_work.empty())
+      launches.add(RowsTask::kName, {rows * stage.chain.rows_per_token}, RowsTask::kSharedBytes, stage.chain);
+    if (stage.job) stage.job(launches, {rows, key.sequences});
+  }
+  return launches.make_graph();
+}
+
+void Program::run_segment(const Step& step, int segment) {
+  if (segment == 0) tables_.send(step);
+  const GraphKey key{segment, rounded_count(step.tokens.size(), limits_.tokens),
+                     rounded_count(step.outputs.size(), limits_.outputs),
+                     rounded_count(step.sequences.size(), limits_.tokens), step.hidden_only};
+  auto found = graphs_.find(key);
+  if (found == graphs_.end()) {
+    if (graphs_.size() >= kMaxGraphsPerSegment * (stages_.back().segment + 1)) graphs_.clear();
+    found = graphs_.emplace(key, make_graph(key)).first;
+  }
+  if (!found->second) return;
+  found->second->start();
+  home_.share.gpu->finish();
+}
+
+std::unique_ptr<DevicePart> make_part(const Plan& plan, StepLimits limits, Home& home) {
+  return std::make_unique<Program>(plan, limits, home);
+}
+
+}  // namespace khipu::cuda

@@ -1,0 +1,109 @@
+// A GPU's part of a plan, as stages. A stage is one launch for a chain of work on single rows, and then products or
+// other launches. A segment's stages are replayed as one graph. compile/ has a function for each op.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "compute/cuda/products.h"
+#include "compute/cuda/recurrences.h"
+#include "compute/cuda/tasks/rows.h"
+#include "compute/site.h"
+
+namespace khipu::cuda {
+
+// Memory that lasts for one op, and that all ops share.
+enum class Temporary { kHalves, kRowFactors, kNarrowed, kFirst, kSecond, kThird, kNumbers };
+
+// What a graph is built for. Counts are rounded up, and kernels read the true ones from StepTables.
+struct StepSize {
+  int rows = 0;  // of the stage
+  int sequences = 0;
+};
+
+class Program final : public DevicePart {
+ public:
+  Program(const Plan& plan, StepLimits limits, Home& home);
+
+  void run_segment(const Step& step, int segment) override;
+  void keep_drafts(std::span<const int> counts) override { recurrences_.keep_drafts(counts); }
+  void repack(double /*share*/) override {}
+  size_t scratch_bytes() const override { return 0; }
+
+  // For compiling.
+  using Job = std::function<void(Launches& launches, StepSize size)>;
+  // Work that touches only its own row of the site's buffers.
+  void add_row_work(const Site& site, const RowWork& work);
+  // Starts a new chain, which sees all that other rows have done. It takes `per_token` rows for each token, which are
+  // listed in `rows` unless that is null.
+  void start_chain(const Site& site, int per_token = 1, const int* rows = nullptr);
+  // Adds to that chain.
+  void add_to_chain(const RowWork& work) { stages_.back().row_work.push_back(work); }
+  // A product of the site's first input.
+  void add_product(const Site& site, const Product::Factor& factor, FloatRows result);
+  // Launches that start when the work before has ended.
+  void add_job(const Site& site, Job job);
+  // The work that rounds `parts` runs of `columns` for products, in up to `rows` rows.
+  RoundWork rounding(FloatRows input, int rows, int columns, int parts = 1);
+
+  template <class Item>
+  Item* temporary(Temporary slot, size_t count) {
+    return reinterpret_cast<Item*>(temporary_bytes(slot, count * sizeof(Item)));
+  }
+  FloatRows temporary_rows(Temporary slot, size_t rows, size_t width) {
+    return {temporary<float>(slot, rows * Arena::stride_for(width)), Arena::stride_for(width)};
+  }
+
+  int most_rows(const Site& site) const { return limits_.most(site.node->rows); }
+  const Adapters* adapters() const { return plan_.adapters.get(); }
+  const Track& track(int index) const { return plan_.tracks[index]; }
+  TrackView track_view(int index) const;
+  const GpuProperties& gpu() const { return home_.share.gpu->properties(); }
+  Arena& scratch() { return home_.scratch; }
+  Weights& weights() { return home_.weights; }
+  StepTables& tables() { return tables_; }
+  Recurrences& recurrences() { return recurrences_; }
+
+ private:
+  struct Stage {
+    Rows rows = Rows::kAll;
+    int segment = 0;
+    RowsTask chain;
+    std::vector<RowWork> row_work;
+    std::vector<Product> products;
+    int product_node = -1;  // their input
+    std::optional<RoundedRows> rounded;
+    Job job;
+
+    bool suits(const Node& node) const { return rows == node.rows && segment == node.segment; }
+  };
+  struct GraphKey {
+    int segment, tokens, outputs, sequences;
+    bool hidden_only;
+
+    auto operator<=>(const GraphKey&) const = default;
+  };
+
+  Stage& open_stage(const Site& site);
+  std::byte* temporary_bytes(Temporary slot, size_t bytes);
+  void close(Stage& stage);
+  std::unique_ptr<Graph> make_graph(const GraphKey& key) const;
+
+  const Plan& plan_;
+  const StepLimits limits_;
+  Home& home_;
+  StepTables tables_;
+  Recurrences recurrences_;
+  std::vector<Site> sites_;
+  std::map<Temporary, std::span<std::byte>> temporaries_;
+  std::deque<Stage> stages_;
+  size_t hidden_stages_ = 0;  // those that give the hidden states
+  std::map<GraphKey, std::unique_ptr<Graph>> graphs_;
+};
+
+#define KHIPU_DECLARE_COMPILE(Name) void compile(Program& program, const Name& op, const Site& site);
+KHIPU_ALL_OPS(KHIPU_DECLARE_COMPILE)
+#undef KHIPU_DECLARE_COMPILE
+
+}  // namespace khipu::cuda

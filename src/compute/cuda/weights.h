@@ -1,0 +1,32 @@
+// The matrices that one GPU holds, each once for all of a context's plans.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "compute/cuda/arena.h"
+
+namespace khipu::cuda {
+
+// Each copy releases the file's pages, so the host keeps nothing of it.
+class Weights {
+ public:
+  Weights(const GpuShare& share, bool only_counts) : arena_(share, only_counts) {}
+
+  const std::byte* in_rows(const Matrix& matrix) { return hold(matrix, /*tiled=*/false); }
+  // See Chunks.
+  const std::byte* in_tiles(const Matrix& matrix) { return hold(matrix, /*tiled=*/true); }
+  // Null for a type that has none.
+  const void* codebook(TensorType type);
+
+  size_t bytes() const { return arena_.bytes(); }
+
+ private:
+  const std::byte* hold(const Matrix& matrix, bool tiled);
+  const std::byte* copy_as_tiles(const Matrix& matrix);
+
+  Arena arena_;
+  std::map<std::tuple<const std::byte*, TensorType, int, int, bool>, const std::byte*> held_;
+};
+
+}  // namespace khipu::cuda
