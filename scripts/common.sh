@@ -43,3 +43,19 @@ prepare_python() {
   "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
   cp "$requirements" "$venv/requirements.txt"
 }
+
+has_nvcc() { command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; }
+
+# run_checks COMMAND...: runs them all, and names those that fail.
+run_checks() {
+  local check failed=()
+  for check in "$@"; do
+    echo "== $check (at $SECONDS s)"
+    "$check" || failed+=("$check")
+  done
+  if ((${#failed[@]})); then
+    echo "Failed: ${failed[*]}" >&2
+    exit 1
+  fi
+  echo "All passed in $SECONDS s."
+}

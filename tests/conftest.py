@@ -35,6 +35,7 @@ class Khipu:
             "KHIPU_CACHE": str(self.cache),
             "HF_HOME": str(self.hub_cache.parent),
             "HF_HUB_OFFLINE": "1",
+            "KHIPU_CUDA_LIBRARY": str(home / "no-gpu.so"),
         }
 
     def __call__(self, *arguments, check=True, env=None, **options):

@@ -33,8 +33,8 @@ def test_scales_multiply_and_adapters_add(khipu):
 PROJECTIONS = r"attn_(q|k|v|qkv|output|gate|q_a|q_b|kv_a_mqa)|ffn_(gate|up|down)(_exps|_shexp)?|ssm_(in|out|alpha|beta)"
 
 
-@pytest.mark.parametrize("name", ["gpt2", "phi3", "qwen3moe", "gpt-oss", "deepseek2", "qwen35", "mamba2", "gemma4"])
-def test_fused_stacked_and_recurrent_projections_can_be_adapted(khipu, tmp_path, name):
+def adapt_projections(name, folder):
+    """A random adapter, and the model with that merged in."""
     merged, random, pairs = editable(name), np.random.default_rng(0), {}
     for tensor, weight in merged.tensors.items():
         if re.fullmatch(rf"blk\.\d+\.({PROJECTIONS})\.weight", tensor):
@@ -44,8 +44,13 @@ def test_fused_stacked_and_recurrent_projections_can_be_adapted(khipu, tmp_path,
             pairs |= {f"{tensor}.lora_a": down, f"{tensor}.lora_b": up}
             merged.tensors[tensor] = weight + up @ down
     keys = {"general.architecture": merged.keys["general.architecture"], "general.type": "adapter"}
-    adapter = GgufFile(keys, pairs).save(tmp_path / "adapter.gguf")
-    expected = logits(khipu, merged.save(tmp_path / "merged.gguf"), ids_of(name), *F32_CACHE)
+    return GgufFile(keys, pairs).save(folder / "adapter.gguf"), merged.save(folder / "merged.gguf")
+
+
+@pytest.mark.parametrize("name", ["gpt2", "phi3", "qwen3moe", "gpt-oss", "deepseek2", "qwen35", "mamba2", "gemma4"])
+def test_fused_stacked_and_recurrent_projections_can_be_adapted(khipu, tmp_path, name):
+    adapter, merged = adapt_projections(name, tmp_path)
+    expected = logits(khipu, merged, ids_of(name), *F32_CACHE)
     assert errors(logits(khipu, gguf_of(name), ids_of(name), *F32_CACHE, "--lora", adapter), expected).max() < EXACT
     assert rms(errors(logits(khipu, gguf_of(name), ids_of(name)), expected)) > 0.01
 

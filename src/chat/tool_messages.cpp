@@ -41,8 +41,7 @@ std::string text_field(const Value& holder, std::string_view key) {
 Value with_short_id(const Value& holder, std::string_view key) {
   const std::string given = text_field(holder, key);
   if (given.size() == kShortIdLength) return holder;
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : given) hash = (hash ^ byte) * 0x100000001b3;
+  const size_t hash = std::hash<std::string>()(given);
   return with(holder, key, Value::string(fmt::format("{:016x}", hash).substr(16 - kShortIdLength)));
 }
 

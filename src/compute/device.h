@@ -86,8 +86,10 @@ class Device : public virtual Runnable {
 // One home's nodes of a plan that is split. They are cut into segments wherever another home must have its turn.
 class DevicePart : public virtual Runnable {
  public:
+  // All that can fail for want of memory. Every part does it before any runs, so such a step changes no state.
+  virtual void prepare(const Step& step) = 0;
   // For each segment in order, from 0. What it sends is there when it returns.
-  virtual void run_segment(const Step& step, int segment) = 0;
+  virtual void run_segment(int segment) = 0;
 };
 
 }  // namespace khipu

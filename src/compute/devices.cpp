@@ -29,7 +29,8 @@ class SplitDevice final : public Device {
   }
 
   StepResult run(const Step& step) override {
-    for (const SplitPlan::Turn& turn : split_.turns) parts_.at(turn.home)->run_segment(step, turn.segment);
+    for (const auto& [home, part] : parts_) part->prepare(step);
+    for (const SplitPlan::Turn& turn : split_.turns) parts_.at(turn.home)->run_segment(turn.segment);
     return {split_.output, split_.hidden};
   }
 

@@ -35,6 +35,7 @@ struct GpuShare {
   cuda::Gpu* gpu = nullptr;
   std::string name;  // "CUDA0"
   size_t room = 0;   // in bytes, for pages and states
+  size_t spare = 0;  // beside that, for new pages while old ones are leaving
 };
 
 struct Network {

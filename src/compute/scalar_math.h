@@ -28,6 +28,7 @@ KHIPU_ANYWHERE float series(float x) {
 }
 
 KHIPU_ANYWHERE float at_most(float x, float limit) { return x > limit ? limit : x; }
+KHIPU_ANYWHERE float within(float x, float limit) { return -at_most(-at_most(x, limit), limit); }
 
 KHIPU_ANYWHERE float exponential(float x) {
   if (x < kExpLowest) return 0;
@@ -86,9 +87,9 @@ KHIPU_ANYWHERE float activated(Activation activation, float x) {
   return x;
 }
 
-KHIPU_ANYWHERE float activated_times(Activation activation, float x, float factor) {
-  if (activation == Activation::kClampedSwish) factor = 1 - at_most(-at_most(factor, kSwishLimit), kSwishLimit);
-  return activated(activation, x) * factor;
+// What becomes of the factor that an activation gates.
+KHIPU_ANYWHERE float gated_factor(Activation activation, float factor) {
+  return activation == Activation::kClampedSwish ? 1 + within(factor, kSwishLimit) : factor;
 }
 
 KHIPU_ANYWHERE float decay_of(float log_decay) { return log_decay < kLeastLogDecay ? 0 : exponential(log_decay); }

@@ -21,6 +21,7 @@ namespace {
 // Left free for the driver's graphs and for other programs, as llama.cpp's --fit does.
 constexpr size_t kMarginBytes = kGiB;
 constexpr size_t kLeastShareOfMargin = 16;  // of a small card
+constexpr size_t kShareOfSpare = 16;
 // Layers go to a GPU only as far as they leave room for a context of this length.
 constexpr int kLeastFittedTokens = 4096;
 
@@ -105,9 +106,11 @@ class Fitter {
             share.name, format_bytes(share.room), format_bytes(needed));
       }
       share.room -= use.weights + use.scratch;
+      share.spare = share.room / kShareOfSpare;
       log_info("{}, {}: weights {}, scratch {}, and up to {} of rows and states", share.name,
                share.gpu->properties().name, format_bytes(use.weights), format_bytes(use.scratch),
                format_bytes(share.room));
+      share.room -= share.spare;
     }
     return network;
   }

@@ -46,6 +46,7 @@ class Memory {
 
   const MemoryLayout& layout() const { return layout_; }
   int tables() const { return static_cast<int>(layout_.tables.size()); }
+  PageKeeper& keeper() const { return *keeper_; }
   const RowCodec& codec() const { return *codec_; }
   const MemoryOptions& options() const { return options_; }
   void set_byte_limit(size_t bytes) { options_.byte_limit = bytes; }

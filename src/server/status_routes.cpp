@@ -125,8 +125,9 @@ Output metrics(Service& service, const HttpRequest& /*request*/, uint64_t /*owne
   }
   counter("khipu:requests_paused_total", stats.pauses, "Times that a request gave way.");
   gauge("khipu:cache_bytes", stats.cache_bytes, "Rows and states in memory, of running requests too.");
-  gauge("khipu:cache_limit_bytes", plan.cache, "The share of the memory limit that they may have.");
-  gauge("khipu:memory_bytes", plan.limit - plan.cache + stats.cache_bytes, "The same, with all the fixed shares.");
+  gauge("khipu:cache_limit_bytes", plan.all_rows, "The share of the memory limit that they may have, and of any GPU.");
+  gauge("khipu:memory_bytes", plan.limit - plan.cache + std::min<size_t>(stats.cache_bytes, plan.cache),
+        "The same, with all the fixed shares.");
   gauge("khipu:memory_limit_bytes", plan.limit, "The memory limit.");
   gauge("khipu:mapped_weights_bytes", plan.mapped_weights, "Weights that are read from the file, beside the limit.");
   gauge("khipu:disk_cache_bytes", stats.disk_bytes, "The disk cache, of all models, at its last use.");

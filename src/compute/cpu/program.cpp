@@ -108,20 +108,24 @@ void Program::find_adapter_scales() {
 }
 
 StepResult Program::run(const Step& step) {
-  run_segment(step, 0);
+  prepare(step);
+  run_segment(0);
   return {sites_[plan_.output].result, sites_[plan_.hidden].result};
 }
 
-void Program::run_segment(const Step& step, int segment) {
+void Program::prepare(const Step& step) {
   assert(step.tokens.size() <= all_tokens_.size());
   step_ = &step;
-  if (plan_.adapters && segment == 0) find_adapter_scales();
+  if (plan_.adapters) find_adapter_scales();
+}
+
+void Program::run_segment(int segment) {
   size_t index = std::ranges::lower_bound(stages_, segment, {}, &Stage::segment) - stages_.begin();
   for (; index < stages_.size() && stages_[index].segment == segment; ++index) {
     Stage& stage = stages_[index];
     const int rows = static_cast<int>(tokens_of(stage.rows).size());
     // Stages for all rows are there for memory's sake, wherever they stand.
-    if (rows == 0 || (step.hidden_only && index >= hidden_stages_ && stage.rows == Rows::kOutputs)) continue;
+    if (rows == 0 || (step_->hidden_only && index >= hidden_stages_ && stage.rows == Rows::kOutputs)) continue;
     if (!stage.row_work.empty()) {
       workers_.for_rows(rows, [&](int row, int thread) {
         for (const RowWork& work : stage.row_work) work(row, thread);

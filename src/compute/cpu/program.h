@@ -20,7 +20,8 @@ class Program final : public Device, public DevicePart {
   Program(const Plan& plan, const DeviceOptions& options);
 
   StepResult run(const Step& step) override;
-  void run_segment(const Step& step, int segment) override;
+  void prepare(const Step& step) override;
+  void run_segment(int segment) override;
   void keep_drafts(std::span<const int> counts) override { recurrences_.keep_drafts(*step_, counts); }
   void repack(double share) override { weights_->repack(share, workers_); }
   size_t scratch_bytes() const override { return workers_.scratch_bytes(); }

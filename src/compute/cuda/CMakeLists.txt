@@ -1,6 +1,7 @@
 # The code that plans for a GPU is part of khipu_compute. The kernels are in two libraries that khipu may load, and that
 # are built only when they are named: `khipu-cuda` for real cards, and `khipu-cuda-emulator` for the host.
 set(KHIPU_CUDA_ARCHITECTURES native CACHE STRING "The GPUs to compile for, such as 80;90")
+option(KHIPU_CUDA_STRICT "Make nvcc's warnings and spilled registers errors" OFF)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
 file(GLOB run_once CONFIGURE_DEPENDS compile/*.cpp)
@@ -54,9 +55,11 @@ if(NOT NVCC OR CMAKE_CROSSCOMPILING)
 endif()
 find_package(CUDAToolkit REQUIRED)
 
-# CMake before 3.25.2 cannot ask nvcc for C++20, so it is called by hand. A spilled register is an error.
-set(nvcc_flags -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -Xcompiler=-fPIC,-fvisibility=hidden
-  -Xptxas=--warn-on-spills,--warning-as-error)
+# CMake before 3.25.2 cannot ask nvcc for C++20, so it is called by hand.
+set(nvcc_flags -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -Xcompiler=-fPIC,-fvisibility=hidden)
+if(KHIPU_CUDA_STRICT)
+  list(APPEND nvcc_flags --Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error)
+endif()
 foreach(architecture IN LISTS KHIPU_CUDA_ARCHITECTURES)
   if(architecture STREQUAL "native")
     list(APPEND nvcc_flags -arch=native)

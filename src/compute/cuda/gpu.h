@@ -58,7 +58,8 @@ class Gpu {
 
   // The host's bytes may be reused at once. They must not be pinned.
   virtual void upload(std::byte* to, std::span<const std::byte> from) = 0;
-  // Returns when they are there.
+  // These two return when they are done. Other threads' later work does not wait for them.
+  virtual void upload_aside(std::byte* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const std::byte* from) = 0;
   virtual void copy(std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void clear(std::byte* to, size_t bytes) = 0;

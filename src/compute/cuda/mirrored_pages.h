@@ -34,6 +34,14 @@ class MirroredPages final : public PageKeeper {
     return buffer;
   }
 
+  bool is_away(int table, const std::byte* page) override {
+    return std::ranges::count_if(mirrors_, [&](PageMirror& mirror) { return mirror.is_away(table, page); }) > 0;
+  }
+
+  void fetch(int table, std::byte* page) override {
+    for (PageMirror& mirror : mirrors_) mirror.fetch(table, page);
+  }
+
   void forget(const std::byte* page) override {
     for (PageMirror& mirror : mirrors_) mirror.forget(page);
   }

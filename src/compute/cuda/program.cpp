@@ -5,8 +5,8 @@
 namespace khipu::cuda {
 namespace {
 
-// Each takes the GPU's memory too.
-constexpr size_t kMaxGraphsPerSegment = 64;
+// The graphs for each take the GPU's memory too.
+constexpr size_t kMaxStepSizes = 64;
 
 int rounded_count(size_t count, int most) {
   return count == 0 ? 0 : std::min(static_cast<int>(std::bit_ceil(count)), most);
@@ -22,6 +22,7 @@ Program::Program(const Plan& plan, StepLimits limits, Home& home)
     if (&site == &sites_[plan.hidden]) hidden_stages_ = stages_.size();
   }
   for (Stage& stage : stages_) close(stage);
+  if (!scratch().only_counts()) recurrences_.make_replay();
 }
 
 // A slot that grows leaves its old memory to the ops that have it. Layers repeat, so that happens only in the first
@@ -102,33 +103,39 @@ void Program::close(Stage& stage) {
                   Launches& launches, StepSize size) { all.add_to(launches, count, size.rows); };
 }
 
-std::unique_ptr<Graph> Program::make_graph(const GraphKey& key) const {
-  Launches launches(*home_.share.gpu);
+Program::Graphs Program::make_graphs(const GraphKey& key) const {
+  std::vector<Launches> segments(stages_.back().segment + 1, Launches(*home_.share.gpu));
   for (size_t index = 0; index < stages_.size(); ++index) {
     const Stage& stage = stages_[index];
     const int rows = stage.rows == Rows::kAll ? key.tokens : key.outputs;
     // Stages for all rows are there for memory's sake, wherever they stand.
     const bool is_unwanted = key.hidden_only && index >= hidden_stages_ && stage.rows == Rows::kOutputs;
-    if (stage.segment != key.segment || rows == 0 || is_unwanted) continue;
+    if (rows == 0 || is_unwanted) continue;
+    Launches& launches = segments[stage.segment];
     if (!stage.row_work.empty())
       launches.add(RowsTask::kName, {rows * stage.chain.rows_per_token}, RowsTask::kSharedBytes, stage.chain);
     if (stage.job) stage.job(launches, {rows, key.sequences});
   }
-  return launches.make_graph();
+  Graphs graphs;
+  for (const Launches& launches : segments) graphs.push_back(launches.make_graph());
+  return graphs;
 }
 
-void Program::run_segment(const Step& step, int segment) {
-  if (segment == 0) tables_.send(step);
-  const GraphKey key{segment, rounded_count(step.tokens.size(), limits_.tokens),
+void Program::prepare(const Step& step) {
+  tables_.send(step);
+  const GraphKey key{rounded_count(step.tokens.size(), limits_.tokens),
                      rounded_count(step.outputs.size(), limits_.outputs),
                      rounded_count(step.sequences.size(), limits_.tokens), step.hidden_only};
-  auto found = graphs_.find(key);
-  if (found == graphs_.end()) {
-    if (graphs_.size() >= kMaxGraphsPerSegment * (stages_.back().segment + 1)) graphs_.clear();
-    found = graphs_.emplace(key, make_graph(key)).first;
+  if (!graphs_.contains(key)) {
+    if (graphs_.size() == kMaxStepSizes) graphs_.clear();
+    graphs_.emplace(key, make_graphs(key));
   }
-  if (!found->second) return;
-  found->second->start();
+  prepared_ = &graphs_.at(key);
+}
+
+void Program::run_segment(int segment) {
+  if (!(*prepared_)[segment]) return;
+  (*prepared_)[segment]->start();
   home_.share.gpu->finish();
 }
 

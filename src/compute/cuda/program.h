@@ -26,7 +26,8 @@ class Program final : public DevicePart {
  public:
   Program(const Plan& plan, StepLimits limits, Home& home);
 
-  void run_segment(const Step& step, int segment) override;
+  void prepare(const Step& step) override;
+  void run_segment(int segment) override;
   void keep_drafts(std::span<const int> counts) override { recurrences_.keep_drafts(counts); }
   void repack(double /*share*/) override {}
   size_t scratch_bytes() const override { return 0; }
@@ -79,16 +80,19 @@ class Program final : public DevicePart {
     bool suits(const Node& node) const { return rows == node.rows && segment == node.segment; }
   };
   struct GraphKey {
-    int segment, tokens, outputs, sequences;
+    int tokens, outputs, sequences;
     bool hidden_only;
 
     auto operator<=>(const GraphKey&) const = default;
   };
 
+  // For each segment; null where it has nothing to do.
+  using Graphs = std::vector<std::unique_ptr<Graph>>;
+
   Stage& open_stage(const Site& site);
   std::byte* temporary_bytes(Temporary slot, size_t bytes);
   void close(Stage& stage);
-  std::unique_ptr<Graph> make_graph(const GraphKey& key) const;
+  Graphs make_graphs(const GraphKey& key) const;
 
   const Plan& plan_;
   const StepLimits limits_;
@@ -99,7 +103,8 @@ class Program final : public DevicePart {
   std::map<Temporary, std::span<std::byte>> temporaries_;
   std::deque<Stage> stages_;
   size_t hidden_stages_ = 0;  // those that give the hidden states
-  std::map<GraphKey, std::unique_ptr<Graph>> graphs_;
+  std::map<GraphKey, Graphs> graphs_;
+  const Graphs* prepared_ = nullptr;
 };
 
 #define KHIPU_DECLARE_COMPILE(Name) void compile(Program& program, const Name& op, const Site& site);

@@ -47,6 +47,12 @@ Recurrence Recurrences::save_drafts(Program& program, const Site& site, Recurren
   return common;
 }
 
+void Recurrences::make_replay() {
+  Launches launches(*home_.share.gpu);
+  for (const auto& [common, advance] : replays_) advance(launches, common, limits_.drafts);
+  replay_ = launches.make_graph();
+}
+
 void Recurrences::keep_drafts(std::span<const int> counts) {
   std::vector<Stretch> kept;
   std::vector<PageMirror::Wanted> states;
@@ -58,18 +64,13 @@ void Recurrences::keep_drafts(std::span<const int> counts) {
     }
     saved += sequence.drafts;
   }
-  if (kept.empty() || replays_.empty()) return;
+  if (kept.empty() || !replay_) return;
   home_.pages.bring(states);
   for (size_t index = 0; index < kept.size(); ++index) kept[index].state = states[index].part;
   Gpu& gpu = *home_.share.gpu;
   const auto count = static_cast<int>(kept.size());
   gpu.upload(kept_count_, std::as_bytes(std::span(&count, 1)));
   gpu.upload(kept_, std::as_bytes(std::span(kept)));
-  if (!replay_) {
-    Launches launches(gpu);
-    for (const auto& [common, advance] : replays_) advance(launches, common, limits_.drafts);
-    replay_ = launches.make_graph();
-  }
   replay_->start();
 }
 

@@ -20,6 +20,8 @@ class Recurrences {
 
   // `state` is the op's, in floats.
   void add(Program& program, const Site& site, size_t state, const Advance& advance);
+  // Once all have been added.
+  void make_replay();
   // See Runnable::keep_drafts.
   void keep_drafts(std::span<const int> counts);
 

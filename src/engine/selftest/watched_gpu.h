@@ -26,6 +26,7 @@ class WatchedGpu final : public cuda::Gpu {
   std::shared_ptr<std::byte> allocate(size_t bytes) override { return gpu_.allocate(bytes); }
   std::shared_ptr<std::byte> allocate_pinned(size_t bytes) override { return gpu_.allocate_pinned(bytes); }
   void upload(std::byte* to, std::span<const std::byte> from) override { gpu_.upload(to, from); }
+  void upload_aside(std::byte* to, std::span<const std::byte> from) override { gpu_.upload_aside(to, from); }
   void download(std::span<std::byte> to, const std::byte* from) override { gpu_.download(to, from); }
   void copy(std::byte* to, const std::byte* from, size_t bytes) override { gpu_.copy(to, from, bytes); }
   void clear(std::byte* to, size_t bytes) override { gpu_.clear(to, bytes); }

@@ -34,7 +34,8 @@ class Tenant {
   explicit Tenant(Memory& memory) : sequence(memory) {}
 
   PrefixTree::Node* held_ = nullptr;
-  std::shared_ptr<Fetch> fetch_;  // while the disk is being asked
+  std::shared_ptr<Fetch> fetch_;   // while the disk is being asked
+  std::shared_ptr<bool> is_near_;  // once it is settled: whether its pages are where a step reads them
 };
 
 // For one thread. It must not outlive its memory.
@@ -56,7 +57,7 @@ class PromptCache {
 
   // Starts a sequence with as many of the tokens, up to `limit`, as need not be read again.
   std::unique_ptr<Tenant> enter(Owner owner, std::span<const Token> tokens, int limit);
-  // Goes on with what the disk has for the tenant. kMade when it is settled.
+  // Goes on with what the disk has for the tenant, and then with its way to a GPU. kMade when a step need not wait.
   Room settle(Tenant& tenant);
   // Makes the next `count` rows writable.
   Room reserve(Tenant& tenant, int count);
@@ -86,6 +87,8 @@ class PromptCache {
   void resume_from_tree(Tenant& tenant, Owner owner, std::span<const Token> tokens, int limit);
   void start_search(Tenant& tenant, std::span<const Token> tokens, int limit, int attempt);
   Room start_load(Tenant& tenant);
+  Room settle_with_disk(Tenant& tenant);
+  void start_fetching_pages(Tenant& tenant);
 
   size_t point_bytes(size_t new_tokens) const;
   bool deserves_writing(const Node* node) const;

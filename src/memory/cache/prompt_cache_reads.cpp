@@ -1,4 +1,5 @@
-// A tenant's way back from the disk: a search, then room for what was found, then the reading.
+// A tenant's way back from the disk: a search, then room for what was found, then the reading. Pages that have
+// left a GPU go back to it last.
 #include <algorithm>
 
 #include "memory/cache/prompt_cache.h"
@@ -66,7 +67,7 @@ Room PromptCache::start_load(Tenant& tenant) {
   return Room::kSoon;
 }
 
-Room PromptCache::settle(Tenant& tenant) {
+Room PromptCache::settle_with_disk(Tenant& tenant) {
   if (tenant.settled()) return Room::kMade;
   const std::shared_ptr<Tenant::Fetch> fetch = tenant.fetch_;
   if (fetch->waiting) return Room::kSoon;
@@ -95,6 +96,32 @@ Room PromptCache::settle(Tenant& tenant) {
   if (fetch->loaded || !fetch->reading) match.held = std::max(match.held, found.held);
   tenant.fetch_.reset();
   return Room::kMade;
+}
+
+void PromptCache::start_fetching_pages(Tenant& tenant) {
+  std::vector<std::pair<int, Page>> away;
+  const auto note = [&](int table, const Page& page) {
+    if (page && memory_.keeper().is_away(table, page.get())) away.emplace_back(table, page);
+  };
+  note(Memory::kState, tenant.sequence.state());
+  for (int table = kFirstSequenceTable; table < memory_.tables(); ++table) {
+    for (const Page& page : tenant.sequence.pages(table)) note(table, page);
+  }
+  tenant.is_near_ = std::make_shared<bool>(away.empty());
+  if (away.empty()) return;
+  const auto fetch = [this, away] {
+    try {
+      for (const auto& [table, page] : away) memory_.keeper().fetch(table, page.get());
+    } catch (const std::exception&) {  // the step tries again, and reports it
+    }
+  };
+  background_.start({fetch, [is_near = tenant.is_near_] { *is_near = true; }, /*urgent=*/true});
+}
+
+Room PromptCache::settle(Tenant& tenant) {
+  if (const Room room = settle_with_disk(tenant); room != Room::kMade) return room;
+  if (!tenant.is_near_) start_fetching_pages(tenant);
+  return *tenant.is_near_ ? Room::kMade : Room::kSoon;
 }
 
 }  // namespace khipu

@@ -56,8 +56,7 @@ void norm(const NormTask& task, const float* input, float* result) {
 
 void activate(Activation activation, const float* input, const float* factors, float* result, int count) {
   for (int i = 0; i < count; ++i) {
-    result[i] =
-        factors == nullptr ? activated(activation, input[i]) : activated_times(activation, input[i], factors[i]);
+    result[i] = activated(activation, input[i]) * (factors == nullptr ? 1 : gated_factor(activation, factors[i]));
   }
 }
 

@@ -44,6 +44,7 @@ class EmulatedGpu final : public Gpu {
     const auto lock = in_turn({to}, from.size());
     std::memcpy(to, from.data(), from.size());
   }
+  void upload_aside(std::byte* to, std::span<const std::byte> from) override { upload(to, from); }
   void download(std::span<std::byte> to, const std::byte* from) override {
     const auto lock = in_turn({from}, to.size());
     std::memcpy(to.data(), from, to.size());

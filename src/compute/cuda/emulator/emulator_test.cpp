@@ -75,5 +75,41 @@ TEST(Emulator, RefusesWhatTheHardwareForbids) {
   EXPECT_THAT([] { wrong_items(Mistake::kMisaligned); }, ThrowsMessage<Error>(HasSubstr("aligned")));
 }
 
+// Where CUTLASS's MMA_Traits for SM80_16x8x16 put a lane's values: strides for lane % 4 and lane / 4, and then for each
+// bit of the value's number. The offsets are row + 16 * k in A, column + 8 * k in B, and row + 16 * column in the sums.
+int offset_in(const std::vector<int>& strides, int value) {
+  int offset = lane_index() % 4 * strides[0] + lane_index() / 4 * strides[1];
+  for (size_t bit = 2; bit < strides.size(); ++bit, value /= 2) offset += value % 2 * strides[bit];
+  return offset;
+}
+
+float a_at(int offset) { return static_cast<float>(offset * 7 % 23); }
+float b_at(int offset) { return static_cast<float>(offset * 5 % 19); }
+
+struct OneProduct {
+  using Task = float*;
+  static constexpr int kThreads = kWarpLanes;
+
+  static void run(float* result) {
+    const std::vector<int> in_a = {32, 1, 16, 8, 128}, in_b = {16, 1, 8, 64}, in_sums = {32, 1, 16, 8};
+    const auto pair = [](const auto& at, const std::vector<int>& strides, int word) {
+      return to_halves(at(offset_in(strides, 2 * word)), at(offset_in(strides, 2 * word + 1)));
+    };
+    MmaSums sums{{1, 1, 1, 1}};
+    multiply_matrices({{pair(a_at, in_a, 0), pair(a_at, in_a, 1), pair(a_at, in_a, 2), pair(a_at, in_a, 3)}},
+                      pair(b_at, in_b, 0), pair(b_at, in_b, 1), sums);
+    for (int value = 0; value < 4; ++value) result[offset_in(in_sums, value)] = sums.values[value];
+  }
+};
+
+TEST(Emulator, LaysFragmentsOutAsCutlassDoes) {
+  std::vector<float> found(16 * 8), expected(16 * 8, 1);
+  launch<OneProduct>(found.data(), 0);
+  for (int at = 0; at < 16 * 8; ++at) {
+    for (int k = 0; k < 16; ++k) expected[at] += a_at(at % 16 + 16 * k) * b_at(at / 16 + 8 * k);
+  }
+  EXPECT_EQ(found, expected);
+}
+
 }  // namespace
 }  // namespace khipu::cuda

@@ -53,7 +53,7 @@ template <int Slab>
 class TiledAttention {
  public:
   using Task = AttentionTask;
-  static constexpr int kThreads = 4 * kTileKeys;
+  static constexpr int kThreads = 4 * kTileKeys, kLeastBlocks = Slab > 128 ? 2 : 3;
 
   KHIPU_DEVICE static void run(const Task& task) {
     const int splits = task.keeps_segments_apart() ? task.splits : 1;

@@ -10,41 +10,57 @@ KHIPU_DEVICE void apply(const CopyWork& work, int row) {
   const int to_row = work.to_rows == nullptr ? row : work.to_rows[row];
   if (to_row < 0) return;
   const float* from = work.from[work.from_rows == nullptr ? row : work.from_rows[row]];
-  for_each(work.parts * work.count, [&](int index) {
-    const int part = work.parts == 1 ? 0 : index / work.count, at = index - part * work.count;
-    const float value = from[part * work.from_period + at];
-    work.to[to_row][part * work.to_period + at] = work.factors == nullptr ? value : value * work.factors[row];
-  });
+  const float factor = work.factors == nullptr ? 1 : work.factors[row];
+  const auto place = [&](int index, int period) {
+    return work.parts == 1 ? index : index / work.count * period + index % work.count;
+  };
+  for_loaded(
+      work.parts * work.count, [&](int index) { return from[place(index, work.from_period)]; },
+      [&](int index, float value) {
+        work.to[to_row][place(index, work.to_period)] = work.factors == nullptr ? value : value * factor;
+      });
 }
 
+struct TwoFloats {
+  float first, second;
+};
+
 KHIPU_DEVICE void apply(const PairWork& work, int row) {
-  for_each(work.width, [&](int at) {
-    const float left = work.left[row][at], right = work.right[row][work.run == 1 ? at : at / work.run];
-    work.result[row][at] = work.multiplies ? left * right : left + right;
-  });
+  for_loaded(
+      work.width,
+      [&](int at) {
+        return TwoFloats{work.left[row][at], work.right[row][work.run == 1 ? at : at / work.run]};
+      },
+      [&](int at, TwoFloats two) {
+        work.result[row][at] = work.multiplies ? two.first * two.second : two.first + two.second;
+      });
 }
 
 KHIPU_DEVICE void apply(const ActivateWork& work, int row) {
-  for_each(work.width, [&](int at) {
-    float input = work.input[row][at];
-    if (work.factors.data == nullptr) return void(work.result[row][at] = activated(work.activation, input));
-    float factor = work.factors[row][at];
-    if (work.limit > 0) input = at_most(input, work.limit), factor = -at_most(-at_most(factor, work.limit), work.limit);
-    work.result[row][at] = activated_times(work.activation, input, factor);
-  });
+  const bool is_gate = work.factors.data != nullptr;
+  const float limit = work.limit > 0 ? work.limit : INFINITY;
+  for_loaded(
+      work.width,
+      [&](int at) {
+        return TwoFloats{work.input[row][at], is_gate ? work.factors[row][at] : 1};
+      },
+      [&](int at, TwoFloats two) {
+        const float factor = is_gate ? gated_factor(work.activation, within(two.second, limit)) : 1;
+        work.result[row][at] = activated(work.activation, at_most(two.first, limit)) * factor;
+      });
 }
 
 template <class Team>
 KHIPU_DEVICE float mean_of(const float* values, int count) {
   float sum = 0;
-  for_each<Team>(count, [&](int at) { sum += values[at]; });
+  for_floats<Team>(values, count, [&](int /*at*/, float value) { sum += value; });
   return Team::over(sum, Sum()) / static_cast<float>(count);
 }
 
 template <class Team>
 KHIPU_DEVICE float mean_square_of(const float* values, float centre, int count) {
   float sum = 0;
-  for_each<Team>(count, [&](int at) { sum = fmaf(values[at] - centre, values[at] - centre, sum); });
+  for_floats<Team>(values, count, [&](int /*at*/, float value) { sum = fmaf(value - centre, value - centre, sum); });
   return Team::over(sum, Sum()) / static_cast<float>(count);
 }
 
@@ -54,10 +70,9 @@ KHIPU_DEVICE void apply(const NormWork& work, int row) {
     const float* input = work.input[row] + run * work.run_width;
     const float centre = work.centred ? mean_of<Team>(input, work.run_width) : 0;
     const float factor = 1 / sqrtf(mean_square_of<Team>(input, centre, work.run_width) + work.epsilon);
-    for_each<Team>(work.run_width, [&](int at) {
+    fill<Team>(work.result[row] + run * work.run_width, work.run_width, [&](int at) {
       const float value = (input[at] - centre) * factor * work.weight[run * work.weight_period + at];
-      work.result[row][run * work.run_width + at] =
-          work.bias == nullptr ? value : value + work.bias[run * work.weight_period + at];
+      return work.bias == nullptr ? value : value + work.bias[run * work.weight_period + at];
     });
   });
 }
@@ -115,20 +130,20 @@ KHIPU_DEVICE void apply(const AnglesWork& work, int row) {
 
 KHIPU_DEVICE void apply(const RopeWork& work, int row) {
   const float* input = work.input[row];
-  for_each(work.width, [&](int at) {
+  fill(work.result[row], work.width, [&](int at) {
     const int turned = at % work.head_width - work.first_channel;
-    if (turned < 0 || turned >= 2 * work.pairs) return void(work.result[row][at] = input[at]);
+    if (turned < 0 || turned >= 2 * work.pairs) return input[at];
     const bool second = work.adjacent ? turned % 2 == 1 : turned >= work.pairs;
     const int apart = work.adjacent ? 1 : work.pairs;
     const int pair = work.adjacent ? turned / 2 : turned - (second ? apart : 0);
     const float other = second ? input[at - apart] : -input[at + apart];
-    work.result[row][at] = input[at] * work.angles[row][pair] + other * work.angles[row][work.pairs + pair];
+    return input[at] * work.angles[row][pair] + other * work.angles[row][work.pairs + pair];
   });
 }
 
 KHIPU_DEVICE void apply(const GivenWork& work, int row) {
   const float* embedding = work.embeddings[row];
-  if (embedding != nullptr) for_each(work.width, [&](int at) { work.result[row][at] = embedding[at]; });
+  if (embedding != nullptr) fill(work.result[row], work.width, [&](int at) { return embedding[at]; });
 }
 
 KHIPU_DEVICE void apply(const RoundWork& work, int row) {
@@ -137,7 +152,7 @@ KHIPU_DEVICE void apply(const RoundWork& work, int row) {
     using Team = decltype(team);
     const float* input = work.input[row] + part * work.columns;
     float largest = 0;
-    for_each<Team>(work.columns, [&](int at) { largest = fmaxf(largest, fabsf(input[at])); });
+    for_floats<Team>(input, work.columns, [&](int /*at*/, float value) { largest = fmaxf(largest, fabsf(value)); });
     // It brings the largest to between 2^13 and 2^14.
     const int exponent = std::clamp(std::bit_cast<int>(Team::over(largest, Maximum())) >> 23, 20, 250);
     const auto factor = std::bit_cast<float>((267 - exponent) << 23);

@@ -113,8 +113,16 @@ KHIPU_DEVICE void sine_and_cosine(float half_turns, float& sine, float& cosine) 
   sincospif(half_turns, &sine, &cosine);
 }
 
+// Left to itself, ptxas may spill a few registers so that another block fits.
 template <class Body>
-__global__ void __launch_bounds__(Body::kThreads) enter(const __grid_constant__ typename Body::Task task) {
+constexpr int least_blocks() {
+  if constexpr (requires { Body::kLeastBlocks; }) return Body::kLeastBlocks;
+  return 1;
+}
+
+template <class Body>
+__global__ void __launch_bounds__(Body::kThreads, least_blocks<Body>())
+    enter(const __grid_constant__ typename Body::Task task) {
   Body::run(task);
 }
 
@@ -176,7 +184,7 @@ void enter(const void* task) {
 KHIPU_DEVICE int lane_index() { return thread_index() % kWarpLanes; }
 KHIPU_DEVICE int warp_index() { return thread_index() / kWarpLanes; }
 
-// A kernel's body has a Task, kThreads and a static run().
+// A kernel's body has a Task, kThreads and a static run(), and may want kLeastBlocks to fit a multiprocessor.
 template <class Body>
 Kernel make_kernel(std::string name) {
   return {std::move(name), Body::kThreads, reinterpret_cast<const void*>(&enter<Body>)};

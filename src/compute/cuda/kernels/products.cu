@@ -99,6 +99,7 @@ template <TensorType Type, Kind Size>
 struct BySegments {
   using Task = ProductTask;
   static constexpr int kThreads = kMaxSegments * kWarpLanes;
+  static constexpr int kLeastBlocks = Type == kAnyType ? 1 : Size == Kind::kEight ? 3 : 2;
   static constexpr int kTokenTiles = Task::batch_tokens(Size) / kTileTokens;
 
   KHIPU_DEVICE static void run(const Task& task) {

@@ -8,7 +8,7 @@ namespace {
 
 struct RowChain {
   using Task = RowsTask;
-  static constexpr int kThreads = kRowThreads;
+  static constexpr int kThreads = kRowThreads, kLeastBlocks = 2;
 
   KHIPU_DEVICE static void run(const Task& task) {
     if (block_index().x >= *task.tokens * task.rows_per_token) return;

@@ -63,9 +63,11 @@ class Card final : public Gpu {
   void upload(std::byte* to, std::span<const std::byte> from) override {
     require(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, stream()), "copy from the host");
   }
+  void upload_aside(std::byte* to, std::span<const std::byte> from) override {
+    copy_aside(to, from.data(), from.size(), "copy from the host");
+  }
   void download(std::span<std::byte> to, const std::byte* from) override {
-    require(cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, stream()), "copy to the host");
-    finish();
+    copy_aside(to.data(), from, to.size(), "copy to the host");
   }
   void copy(std::byte* to, const std::byte* from, size_t bytes) override {
     require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream()), "copy memory");
@@ -113,6 +115,18 @@ class Card final : public Gpu {
   };
 
   void require(cudaError_t status, const char* action) const { check(status, properties_.name, action); }
+
+  // On the thread's own stream, after the work that the card has been given so far.
+  void copy_aside(std::byte* to, const std::byte* from, size_t bytes, const char* action) {
+    cudaStream_t main = stream();
+    cudaEvent_t event = nullptr;
+    require(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), action);
+    const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
+    require(cudaEventRecord(event, main), action);
+    require(cudaEventSynchronize(event), action);
+    require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), action);
+    require(cudaStreamSynchronize(cudaStreamPerThread), action);
+  }
 
   // Also makes this the thread's device. A card that is never used gets no context, which would take its memory.
   cudaStream_t stream() {
