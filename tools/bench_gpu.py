@@ -57,7 +57,12 @@ def tensors_of(mix: str, layers: int) -> dict[str, tuple[tuple[int, ...], Type]]
     }
     for layer in range(layers):
         is_better = not layers // 8 <= layer < 7 * layers // 8 or (layer - layers // 8) % 3 == 2
-        shapes = {"attn_q": (WIDTH, WIDTH), "attn_k": (keys, WIDTH), "attn_v": (keys, WIDTH), "attn_output": (WIDTH, WIDTH)}
+        shapes = {
+            "attn_q": (WIDTH, WIDTH),
+            "attn_k": (keys, WIDTH),
+            "attn_v": (keys, WIDTH),
+            "attn_output": (WIDTH, WIDTH),
+        }
         shapes |= {"ffn_gate": (INNER, WIDTH), "ffn_up": (INNER, WIDTH), "ffn_down": (WIDTH, INNER)}
         for name, shape in shapes.items():
             tensors[f"blk.{layer}.{name}"] = shape, better if is_better and name in ("attn_v", "ffn_down") else usual

@@ -22,8 +22,8 @@ namespace {
 constexpr size_t kMarginBytes = kGiB;
 constexpr size_t kLeastShareOfMargin = 16;  // of a small card
 constexpr size_t kShareOfSpare = 16;
-// Layers go to a GPU only as far as they leave room for a context of this length.
-constexpr int kLeastFittedTokens = 4096;
+// Of context, that the layers must leave room for: when their number is given, and when it is chosen.
+constexpr int kLeastTokens = 3 * kPageRows, kLeastFittedTokens = 4096;
 
 size_t index_of(const std::string& name) {
   const size_t count = cuda::find_gpus().all.size();
@@ -73,7 +73,7 @@ class Fitter {
  public:
   Fitter(const Model& model, const ContextOptions& options)
       : model_(model), options_(options), wishes_(options.gpus), gpus_(chosen_gpus(wishes_)) {
-    options_.context_length = std::min(model.context_length(), kLeastFittedTokens);
+    options_.context_length = std::clamp(model.context_length(), kLeastTokens, kLeastFittedTokens);
     options_.weights = nullptr;
     for (const GgufTensor& tensor : model.file().tensors()) {
       add_tensor(tensor, layer_in(tensor.name));
@@ -98,7 +98,7 @@ class Fitter {
       GpuShare& share = network.gpus[index];
       const Devices::GpuUse& use = size.gpus[index];
       const size_t needed =
-          use.weights + use.scratch + rows_there(use, sequence_bytes(network.memory, {}, 3 * kPageRows));
+          use.weights + use.scratch + rows_there(use, sequence_bytes(network.memory, {}, kLeastTokens));
       if (needed > share.room) {
         fail(
             "{} has room for {}, and its part of the model needs {}; put fewer layers on it with -ngl, or as many as "

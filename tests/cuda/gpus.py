@@ -4,6 +4,7 @@ import os
 
 import pytest
 from conftest import BINARY
+from gguf_files import GgufFile
 
 LIBRARY = os.environ.get("KHIPU_CUDA_LIBRARY", str(BINARY.with_name("libkhipu-cuda-emulator.so")))
 ALL_LAYERS = ["-ngl", 99]
@@ -17,3 +18,11 @@ def with_gpu(khipu):
 
 def sized(*kibibytes):
     return {"KHIPU_EMULATED_GPUS": " ".join(map(str, kibibytes))}
+
+
+def widened(khipu, path):
+    """The fixtures are BF16, which meets activations of 16 bits. As F32 they can be held to the CPU's tolerance."""
+    model = GgufFile.read(path)
+    return GgufFile(model.keys, {name: model.floats(name) for name in model.tensors}).save(
+        khipu.cache.with_name(path.name)
+    )

@@ -7,10 +7,10 @@ import pytest
 import test_drafts
 import test_encoders
 from conftest import FIXTURES
-from gpus import ALL_LAYERS, with_gpu  # noqa: F401
+from gpus import ALL_LAYERS, widened, with_gpu  # noqa: F401
 from test_adapters import adapt_projections
-from test_models import gguf_of, ids_of, rms
-from tiny_models import ADAPTERS, EXACT, F32_CACHE, MODELS, NAMES, errors, errors_of, logits
+from test_models import gguf_of, ids_of
+from tiny_models import ADAPTERS, EXACT, F32_CACHE, MODELS, NAMES, assert_matches, errors, logits
 
 # One of each kind of memory, and of each way of choosing rows.
 KINDS = ["llama", "gemma3", "llama4", "deepseek2", "mamba", "nemotron_h_moe", "qwen35", "deepseek32", "deepseek41"]
@@ -25,9 +25,7 @@ def test_every_kernel_passes_the_selftest(khipu):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_family_matches_transformers(khipu, name):
-    error = errors_of(khipu, name, gguf_of(name), *F32_CACHE, *ALL_LAYERS)
-    # Where matrices are not F32, both operands of a product are rounded to 11 bits.
-    assert error.max() < (5e-3 if name in ("gpt-oss", "deepseek4") else EXACT)
+    assert_matches(khipu, name, widened(khipu, gguf_of(name)), *ALL_LAYERS)
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -59,11 +57,11 @@ def test_an_encoder_matches_transformers(khipu, name):
 def test_a_diffusion_model_matches_transformers(khipu):
     folder = FIXTURES / "diffusion" / "dream"
     expected = np.load(folder / "expected.npz")
-    output = logits(khipu, folder / "model.gguf", expected["ids"], *F32_CACHE, *ALL_LAYERS)
+    output = logits(khipu, widened(khipu, folder / "model.gguf"), expected["ids"], *F32_CACHE, *ALL_LAYERS)
     assert errors(output, expected["output"]).max() < EXACT
 
 
-@pytest.mark.parametrize("case", ["qwen35:gguf", "deepseek32:gguf", "gemma4:beside"])
+@pytest.mark.parametrize("case", ["qwen35:hf", "deepseek32:hf", "gemma4:hf"])
 def test_a_drafter_matches_transformers(khipu, case):
     assert errors(*test_drafts.drafted(khipu, case, *ALL_LAYERS)).max() < EXACT
 
@@ -72,11 +70,13 @@ def test_a_drafter_matches_transformers(khipu, case):
 def test_an_adapter_matches_the_weights_that_peft_merged(khipu, name):
     expected = np.load(ADAPTERS / name / "expected.npz")
     flags = [*F32_CACHE, *ALL_LAYERS, "-ot", "embd=CUDA0", "--lora", ADAPTERS / name / "adapter.gguf"]
-    assert errors(logits(khipu, gguf_of(name), expected["ids"], *flags), expected["output"]).max() < EXACT
+    output = logits(khipu, widened(khipu, gguf_of(name)), expected["ids"], *flags)
+    assert errors(output, expected["output"]).max() < EXACT
 
 
 def test_experts_can_be_adapted(khipu, tmp_path):
     adapter, merged = adapt_projections("qwen3moe", tmp_path)
     expected = logits(khipu, merged, ids_of("qwen3moe"), *F32_CACHE)
-    output = logits(khipu, gguf_of("qwen3moe"), ids_of("qwen3moe"), *F32_CACHE, *ALL_LAYERS, "--lora", adapter)
-    assert rms(errors(output, expected)) < EXACT
+    model = widened(khipu, gguf_of("qwen3moe"))
+    output = logits(khipu, model, ids_of("qwen3moe"), *F32_CACHE, *ALL_LAYERS, "--lora", adapter)
+    assert errors(output, expected).max() < EXACT

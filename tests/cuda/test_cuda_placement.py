@@ -5,9 +5,9 @@ import os
 import re
 
 import pytest
-from gpus import ALL_LAYERS, emulated, sized, with_gpu  # noqa: F401
+from gpus import ALL_LAYERS, emulated, sized, widened, with_gpu  # noqa: F401
 from test_models import gguf_of, ids_of
-from tiny_models import EXACT, F32_CACHE, errors_of, logits
+from tiny_models import F32_CACHE, assert_matches, logits
 
 TWO = sized(1 << 20, 1 << 20)
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
@@ -19,7 +19,9 @@ def load(name, *flags):
 
 def shares(khipu, name, *flags, env=None):
     """The bytes of weights and of scratch on each GPU, as the log has them."""
-    found = re.findall(r"(CUDA\d), .*weights (\S+) (\w+), scratch (\S+) (\w+)", khipu(*load(name, *flags), env=env).stderr)
+    found = re.findall(
+        r"(CUDA\d), .*weights (\S+) (\w+), scratch (\S+) (\w+)", khipu(*load(name, *flags), env=env).stderr
+    )
     return {gpu: (float(a) * UNITS[a_unit], float(b) * UNITS[b_unit]) for gpu, a, a_unit, b, b_unit in found}
 
 
@@ -40,7 +42,7 @@ SPLITS = {
 @pytest.mark.parametrize("name", ["qwen35moe", "gemma3n", "deepseek41"])
 def test_a_split_model_matches_transformers_with_the_same_bits_for_any_chunks(khipu, name, split):
     khipu.environment |= TWO if split == "two GPUs" else {}
-    assert errors_of(khipu, name, gguf_of(name), *F32_CACHE, *SPLITS[split]).max() < EXACT
+    assert_matches(khipu, name, widened(khipu, gguf_of(name)), *SPLITS[split])
     ids = ids_of(name)[:20]
     whole, cut = (logits(khipu, gguf_of(name), ids, *SPLITS[split], "-ub", chunk, "-t", 2) for chunk in (512, 7))
     assert whole.tobytes() == cut.tobytes()

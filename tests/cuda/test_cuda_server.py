@@ -5,7 +5,7 @@ import re
 import openai
 import pytest
 from chats import ask, ask_together, bits, computed, letters, reused, say, tiny
-from gpus import ALL_LAYERS, emulated, sized, with_gpu  # noqa: F401
+from gpus import ALL_LAYERS, emulated, sized, widened, with_gpu  # noqa: F401
 from test_serve_drafts import FORCED, with_layers, write
 
 SMALL_STEPS = ["-ub", 32, "--spec-type", "none", "--metrics"]
@@ -81,13 +81,16 @@ def test_drafts_change_no_reply(serve, model, flags):
 
 
 @pytest.mark.parametrize("kind", ["window", "hybrid"])
-def test_a_saved_state_goes_on_with_another_placement(serve, tmp_path, kind):
-    flags = [*tiny(kind), "--cache-disk", 0, "--slot-save-path", tmp_path, "-ctk", "f32", "-ctv", "f32"]
+def test_a_saved_state_goes_on_with_another_placement(khipu, serve, tmp_path, kind):
+    model = widened(khipu, tiny(kind)[1])
+    flags = ["-m", model, "--cache-disk", 0, "--slot-save-path", tmp_path, "-ctk", "f32", "-ctv", "f32"]
     text, request = letters(0, 100), {"id_slot": 0, "n_predict": 1, "n_probs": 3, "temperature": 0}
 
     def odds(server):
         reply = server.post("/completion", prompt=text + "ABC", **request)
-        return reply["timings"]["prompt_n"], [top["logprob"] for top in reply["completion_probabilities"][0]["top_logprobs"]]
+        return reply["timings"]["prompt_n"], [
+            top["logprob"] for top in reply["completion_probabilities"][0]["top_logprobs"]
+        ]
 
     for saver, opener in [(99, 0), (0, 99)]:
         first, second = (serve(*flags, "-ngl", layers) for layers in (saver, opener))

@@ -11,6 +11,9 @@ namespace {
 // How much is held twice at a time, for each thread.
 constexpr size_t kRepackChunkBytes = kMiB / 2;
 
+// Touching a page of a file may map all this much around it, also what has been released before.
+constexpr size_t kMappedAtOnce = 2 * kMiB;
+
 size_t tiled_bytes(const Matrix& matrix) {
   return round_up(round_up<size_t>(matrix.rows, kTileRows) * matrix.row_bytes(), 64);
 }
@@ -85,10 +88,28 @@ void WeightStore::repack(Weights& weights, Workers& workers) {
       workers.kernels.make_tile(chunk.slice_rows(row, std::min(kTileRows, chunk.rows - row)),
                                 tiles + (first + row) * matrix.row_bytes());
     });
-    if (matrix.in_mapped_file) release_file_pages(chunk.bytes());
+    const size_t before = std::min<size_t>(chunk.data - matrix.data, kMappedAtOnce);
+    if (matrix.in_mapped_file) release_file_pages({chunk.data - before, before + chunk.bytes().size()});
   }
   tiles_used_ += tiled_bytes(matrix);
   weights.tiles = tiles;
+  if (matrix.in_mapped_file) release_neighbours(matrix);
+}
+
+void WeightStore::release_neighbours(const Matrix& matrix) const {
+  const auto address = [](const std::byte* byte) { return reinterpret_cast<uintptr_t>(byte); };
+  const uintptr_t first = address(matrix.data) - kMappedAtOnce, end = address(matrix.row(matrix.rows)) + kMappedAtOnce;
+  const auto release_if_near = [&](const auto& entry) {
+    const Matrix& other = entry.second->matrix;
+    const uintptr_t from = std::max(first, address(other.data)), to = std::min(end, address(other.row(other.rows)));
+    const bool is_unread = other.in_mapped_file && entry.second->tiles != nullptr;
+    if (from < to && is_unread) release_file_pages({other.data + (from - address(other.data)), to - from});
+    return from < to;
+  };
+  const auto own = by_matrix_.find({matrix.data, matrix.type, matrix.rows, matrix.columns});
+  for (auto later = std::next(own); later != by_matrix_.end() && release_if_near(*later);) ++later;
+  for (auto earlier = std::make_reverse_iterator(own); earlier != by_matrix_.rend() && release_if_near(*earlier);)
+    ++earlier;
 }
 
 }  // namespace khipu::cpu

@@ -40,6 +40,7 @@ class WeightStore {
   size_t tile_bytes() const;
   bool reserve_tiles();
   void repack(Weights& weights, Workers& workers);
+  void release_neighbours(const Matrix& matrix) const;
 
   std::mutex mutex_;
   std::deque<Weights> all_;

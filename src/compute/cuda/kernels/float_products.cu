@@ -11,7 +11,6 @@ namespace {
 struct FloatProduct {
   using Task = ProductTask;
   static constexpr int kThreads = Task::block_rows(Task::Kind::kFloats) * kWarpLanes;
-  static constexpr int kLeastBlocks = 2;
   static constexpr int kTokens = Task::batch_tokens(Task::Kind::kFloats);
 
   // Each round halves the tokens that a lane is left with. Lane l ends with the sum of token l / 4.

@@ -117,7 +117,7 @@ KHIPU_DEVICE void sine_and_cosine(float half_turns, float& sine, float& cosine) 
 template <class Body>
 constexpr int least_blocks() {
   if constexpr (requires { Body::kLeastBlocks; }) return Body::kLeastBlocks;
-  return 1;
+  return 0;
 }
 
 template <class Body>

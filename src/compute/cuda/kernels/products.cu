@@ -99,7 +99,7 @@ template <TensorType Type, Kind Size>
 struct BySegments {
   using Task = ProductTask;
   static constexpr int kThreads = kMaxSegments * kWarpLanes;
-  static constexpr int kLeastBlocks = Type == kAnyType ? 1 : Size == Kind::kEight ? 3 : 2;
+  static constexpr int kLeastBlocks = Type == kAnyType ? 1 : 0;
   static constexpr int kTokenTiles = Task::batch_tokens(Size) / kTileTokens;
 
   KHIPU_DEVICE static void run(const Task& task) {
@@ -179,9 +179,8 @@ struct Tiled {
   // Tiles that do not exist are not fetched. Whatever lies in their place reaches only sums that are not written.
   KHIPU_DEVICE static void fetch(const Task& task, const BlockShare& share, const std::byte* tokens, int step) {
     const Chunks chunks = Decoder<Type>::chunks(task);
-#pragma unroll
-    for (int tile = 0; tile < kTokenTiles; ++tile) {
-      if (tile * kTileTokens >= share.batch.count) break;
+#pragma unroll 1
+    for (int tile = 0; tile * kTileTokens < share.batch.count; ++tile) {
       start_copy<kThreads>(token_slot(step) + tile * kStepTokenBytes,
                            tokens + (tile * task.steps() + step) * kStepTokenBytes, kStepTokenBytes);
     }

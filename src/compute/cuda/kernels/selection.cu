@@ -89,7 +89,7 @@ KHIPU_DEVICE size_t first_part(const SelectTask& task) {
 struct Search {
   using Task = SelectTask;
   static constexpr int kThreads = kSelectThreads;
-  static constexpr int kHeadsAtOnce = 8;
+  static constexpr int kHeadsAtOnce = 8, kLeastBlocks = 2;
 
   KHIPU_DEVICE static float score(const Task& task, const std::byte* key) {
     const int token = block_index().x, width = task.track.key_width;
