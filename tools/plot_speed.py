@@ -26,7 +26,7 @@ def results_by_heading() -> dict[str, dict[str, Result]]:
         results, model = tables.setdefault(section.splitlines()[0], {}), ""
         for row in (dict(zip(names, cells, strict=True)) for cells in rows):
             model = row["Model"] or model
-            results[f"{model}: {row['Work'].lower()}"] = Result(float(row["Ratio"]), float(row["Target"]))
+            results[f"{model}: {row['Work'].lower().rstrip(' †')}"] = Result(float(row["Ratio"]), float(row["Target"]))
     return tables
 
 
