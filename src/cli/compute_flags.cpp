@@ -48,7 +48,6 @@ std::vector<InertFlag> inert_flags() {
       {{"-lm,--load-mode", "MODE", mapped}, if_mapped},
       {{"--warmup,!--no-warmup", "", "there is no warm-up run"}, if_off},
       {{"-fit,--fit", "on|off", paged, "", "", "on"}, always},
-      {{"-fitt,--fit-target", "MIB", paged}, always},
       {{"-fitc,--fit-ctx", "N", paged}, any_number},
       {{"--swa-full", "", paged}, always},
       {{"--context-shift,!--no-context-shift", "", "text is never dropped to make room"}, if_off},

@@ -77,6 +77,13 @@ void add_gpu_flags(Flags& flags, GpuWishes& wishes) {
                      if (std::ranges::all_of(wishes.shares, [](double share) { return share == 0; }))
                        wishes.shares.clear();
                    });
+  flags.add_setter({"-fitt,--fit-target", "MIB,...", "what to leave free on each GPU", "LLAMA_ARG_FIT_TARGET",
+                    "1024, or a sixteenth of a small one"},
+                   [&wishes](const std::string& text) {
+                     wishes.margins.clear();
+                     for (const std::string& item : items_of(text))
+                       wishes.margins.push_back(parse_as<uint32_t>(item) * kMiB);
+                   });
 
   // The main GPU counts only where there is no split, in whichever order the two flags come.
   const auto main_gpu = std::make_shared<int>(0);

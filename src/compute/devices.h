@@ -16,7 +16,7 @@ class Devices {
   ~Devices();
 
   // Throws if a GPU lacks the memory.
-  std::unique_ptr<Device> make(const Plan& plan, const cpu::DeviceOptions& options);
+  std::unique_ptr<Device> make(const Plan& plan, const cpu::DeviceOptions& given);
   const std::shared_ptr<PageKeeper>& page_keeper() const;
 
   struct GpuUse {

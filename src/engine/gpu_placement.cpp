@@ -50,8 +50,9 @@ std::vector<GpuShare> chosen_gpus(const GpuWishes& wishes) {
   std::vector<GpuShare> gpus;
   for (const size_t index : indices) {
     const size_t free = all[index]->free_bytes();
-    const size_t margin = std::min({kMarginBytes, all[index]->properties().total_bytes / kLeastShareOfMargin, free});
-    gpus.push_back({all[index].get(), cuda::gpu_name(index), free - margin});
+    size_t margin = std::min(kMarginBytes, all[index]->properties().total_bytes / kLeastShareOfMargin);
+    if (!wishes.margins.empty()) margin = wishes.margins[std::min(gpus.size(), wishes.margins.size() - 1)];
+    gpus.push_back({all[index].get(), cuda::gpu_name(index), free - std::min(margin, free)});
   }
   return gpus;
 }

@@ -24,6 +24,7 @@ struct GpuWishes {
   std::vector<double> shares;                       // of the layers, for each; empty: as their free memory
   int cpu_expert_layers = 0;                        // the experts of the first so many stay on the CPU
   bool offload_memory = true;                       // rows and states lie with their layers
+  std::vector<size_t> margins;                      // bytes to leave free on each; the last serves the rest
   std::vector<Rule> rules;                          // the first that matches counts
 };
 

@@ -89,6 +89,12 @@ def test_auto_takes_what_fits_and_experts_leave_first(khipu):
 
 
 @emulated
+def test_each_gpu_has_a_limit_of_its_own(khipu):
+    log = khipu(*load("llama", *ALL_LAYERS, "-fitt", "1000,900"), env=TWO).stderr
+    assert list(map(float, re.findall(r"up to (\S+) MiB", log))) == pytest.approx([24, 124], abs=1)
+
+
+@emulated
 def test_running_out_of_memory_is_an_error_with_a_remedy(khipu):
     assert re.search(r"CUDA0 has room for .* -ngl", khipu.error(*load("llama", *ALL_LAYERS), env=sized(100)))
     size = int(sum(shares(khipu, "llama", *ALL_LAYERS)["CUDA0"]) / 1024) + 400

@@ -50,10 +50,12 @@ if(KHIPU_TESTS AND BOOST_CONTEXT AND NOT CMAKE_CROSSCOMPILING)
 endif()
 
 find_program(NVCC nvcc PATHS /usr/local/cuda/bin)
-if(NOT NVCC OR CMAKE_CROSSCOMPILING)
+if(NVCC AND NOT CMAKE_CROSSCOMPILING)
+  find_package(CUDAToolkit QUIET)
+endif()
+if(NOT CUDAToolkit_FOUND)
   return()
 endif()
-find_package(CUDAToolkit REQUIRED)
 
 # CMake before 3.25.2 cannot ask nvcc for C++20, so it is called by hand.
 set(nvcc_flags -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -Xcompiler=-fPIC,-fvisibility=hidden)

@@ -64,6 +64,9 @@ class WideEntries : public Base {
   }
 
  private:
+  friend Self;
+  WideEntries() = default;
+
   Words entries_[Count];
 };
 

@@ -39,7 +39,7 @@ void BlockRunner::add_thread() {
     thread.scheduler = std::move(scheduler);
     while (true) {
       try {
-        reinterpret_cast<void (*)(const void*)>(launch_->kernel->entry)(launch_->task.data());
+        reinterpret_cast<void (*)(const void*)>(const_cast<void*>(launch_->kernel->entry))(launch_->task.data());
       } catch (const Error&) {
         failure_ = std::current_exception();
       }

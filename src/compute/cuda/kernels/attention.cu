@@ -33,6 +33,7 @@ KHIPU_DEVICE void stage_row(TensorType type, const std::byte* row, int first, in
   auto* octets = reinterpret_cast<FourWords*>(shared);
   const int known = row == nullptr ? 0 : count / 8;
   for (int octet = known + member; octet < round_up(count, 16) / 8; octet += 4) octets[octet] = {};
+  if (row == nullptr) return;
   if (type == TensorType::kF16) {
     for (int octet = member; octet < known; octet += 4)
       start_copy_of_16(shared + 16 * octet, row + 2 * first + 16 * octet);
