@@ -48,7 +48,7 @@ def random_blocks(kind: Type) -> np.ndarray:
 
 def tensors_of(mix: str, layers: int) -> dict[str, tuple[tuple[int, ...], Type]]:
     """Q4_K_M gives Q6_K to the output, and to the values and down projections of half the layers, as llama.cpp does."""
-    usual, better = (Type.Q4_K, Type.Q6_K) if mix == "Q4_K_M" else (Type[mix], Type[mix])
+    usual, better = (Type.Q4_K, Type.Q6_K) if mix == "Q4_K_M" else (getattr(Type, mix),) * 2
     keys = WIDTH // HEADS * KEY_HEADS
     tensors: dict[str, tuple[tuple[int, ...], Type]] = {
         "token_embd": ((VOCABULARY, WIDTH), usual),

@@ -43,7 +43,7 @@ def draw(axes: Axes, labels: list[str], results: dict[str, Result]) -> None:
 
 def main() -> None:
     tables = results_by_heading()
-    labels = list(max(tables.values(), key=len))
+    labels = max((list(results) for results in tables.values()), key=len)
     figure = Figure(figsize=(9, 1.4 + 0.24 * len(labels)), layout="constrained")
     panels = figure.subplots(ncols=len(tables), sharex=True, sharey=True)
     for axes, (heading, results) in zip(panels, tables.items(), strict=True):
