@@ -78,6 +78,15 @@ def test_flags_without_effect_warn_only_if_something_is_not_had(khipu):
         assert khipu(*LOGITS, "-m", MODEL, *flags.split()).stderr.startswith(f"warning: {flags.split()[0]} ")
 
 
+def test_flags_for_a_gpu_stop_nothing_where_there_is_none(khipu):
+    flags = ["-ot", r"blk\.\d{1,2}\.ffn=CPU", "-ncmoe", -1, "-fitt", -1, "-dev", "Vulkan0", "-sm", "row"]
+    assert "everything runs on the CPU" in khipu(*LOGITS, "-m", MODEL, *flags).stderr
+    table = khipu(
+        "bench", "-m", MODEL, *["-p", "1", "-n", "0", "-r", "1", "--no-limits", "-sm", "none,layer", "-mg", "0,1"]
+    ).stdout
+    assert table.count("pp1") == 4
+
+
 def test_verbosity_is_numbered_as_in_llama_cpp(khipu):
     logs = [khipu(*LOGITS, "-m", MODEL, "--mlock", "-lv", level).stderr for level in range(6)]
     assert ["warning: " in log for log in logs] == [False, False, True, True, True, True]

@@ -28,6 +28,8 @@ class PageKeeper {
   virtual std::span<std::byte> contents(int /*table*/, std::span<std::byte> page, std::vector<std::byte>& /*buffer*/) {
     return page;
   }
+  // Between steps: the last one's pages need no longer stay where they are.
+  virtual void end_step() {}
   // Whether a step would have to wait for a part of the page to be fetched, which any thread may do ahead of it.
   virtual bool is_away(int /*table*/, const std::byte* /*page*/) { return false; }
   virtual void fetch(int /*table*/, std::byte* /*page*/) {}

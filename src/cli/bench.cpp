@@ -188,7 +188,8 @@ int bench_command(Flags& flags) {
   add_inert_flags(flags);
   Sweep sweep(flags);
   sweep.add("-m", /*ranges=*/false);
-  for (const char* name : {"-ngl", "-ncmoe", "-nkvo", "-ub", "-ctk", "-ctv", "-t"}) sweep.add(name);
+  sweep.add("-sm", /*ranges=*/false);
+  for (const char* name : {"-mg", "-ngl", "-ncmoe", "-nkvo", "-ub", "-ctk", "-ctv", "-t"}) sweep.add(name);
   flags.parse();
 
   BenchReport report(options.format, typed_columns(flags));

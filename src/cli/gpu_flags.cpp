@@ -27,16 +27,18 @@ int parse_layers(const std::string& text) {
   return layers < -1 ? GpuWishes::kAllLayers : layers;
 }
 
+// A faulty rule is an error only once a GPU is in use: without one, a command line runs as it would without the rule.
 GpuWishes::Rule parse_rule(const std::string& text) try {
   const size_t equals = text.rfind('=');
-  if (equals == std::string::npos) fail("expected PATTERN=DEVICE, found \"{}\"", text);
+  if (equals == std::string::npos) fail("expected PATTERN=DEVICE");
   if (equals > kLongestPattern) fail("a pattern may have at most {} characters", kLongestPattern);
   const auto matches = [pattern = std::regex(text.substr(0, equals))](const std::string& name) {
     return std::regex_search(name.substr(0, kLongestName), pattern);
   };
   return {matches, text.substr(equals + 1)};
-} catch (const std::regex_error& faulty) {
-  fail("\"{}\" has no valid regular expression: {}", text, faulty.what());
+} catch (const std::runtime_error& faulty) {
+  const std::string message = fmt::format("-ot {}: {}", text, faulty.what());
+  return {[message](const std::string& /*name*/) -> bool { throw Error(message); }};
 }
 
 [[noreturn]] void list_devices() {
@@ -82,7 +84,7 @@ void add_gpu_flags(Flags& flags, GpuWishes& wishes) {
                    [&wishes](const std::string& text) {
                      wishes.margins.clear();
                      for (const std::string& item : items_of(text))
-                       wishes.margins.push_back(parse_as<uint32_t>(item) * kMiB);
+                       wishes.margins.push_back(std::max(parse_as<int>(item), 0) * kMiB);
                    });
 
   // The main GPU counts only where there is no split, in whichever order the two flags come.
@@ -103,8 +105,9 @@ void add_gpu_flags(Flags& flags, GpuWishes& wishes) {
                    [&wishes](const std::string& on) {
                      if (parse_as<bool>(on)) wishes.cpu_expert_layers = GpuWishes::kAllLayers;
                    });
-  flags.add({"-ncmoe,--n-cpu-moe", "N", "keep the experts of the first N layers on the CPU", "LLAMA_ARG_N_CPU_MOE"},
-            wishes.cpu_expert_layers, 0);
+  flags.add_setter(
+      {"-ncmoe,--n-cpu-moe", "N", "keep the experts of the first N layers on the CPU", "LLAMA_ARG_N_CPU_MOE"},
+      [&wishes](const std::string& text) { wishes.cpu_expert_layers = std::max(parse_as<int>(text), 0); });
   if (!flags.knows("-nkvo")) {
     flags.add({"-kvo,--kv-offload,!-nkvo,!--no-kv-offload", "", "keep a layer's rows and states on its GPU",
                "LLAMA_ARG_KV_OFFLOAD", "on"},

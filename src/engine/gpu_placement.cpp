@@ -98,8 +98,7 @@ class Fitter {
     for (size_t index = 0; index < gpus_.size(); ++index) {
       GpuShare& share = network.gpus[index];
       const Devices::GpuUse& use = size.gpus[index];
-      const size_t needed =
-          use.weights + use.scratch + rows_there(use, sequence_bytes(network.memory, {}, kLeastTokens));
+      const size_t needed = needed_for(kLeastTokens, use);
       if (needed > share.room) {
         fail(
             "{} has room for {}, and its part of the model needs {}; put fewer layers on it with -ngl, or as many as "
@@ -122,8 +121,17 @@ class Fitter {
     std::optional<int> layer, forced_home;
   };
 
-  static size_t rows_there(const Devices::GpuUse& use, size_t bytes) {
-    return static_cast<size_t>(use.greatest_share * bytes);
+  // With room for one request of so many tokens, as the scheduler counts it: a last page and a state may be copied, and
+  // another of each outweighs the tree's nodes.
+  size_t needed_for(int tokens, const Devices::GpuUse& use) const {
+    const MemoryLayout& layout = model_.network().memory;
+    size_t rows =
+        sequence_bytes(layout, {}, tokens) + passing_bytes(layout, options_.step_tokens) + 2 * layout.state_bytes;
+    for (int table = 0; table < std::ssize(layout.tables); ++table) {
+      rows += (table < kFirstSequenceTable ? divide_up(tokens, kPageRows) : 2) * layout.tables[table].page_bytes;
+    }
+    return use.weights + use.scratch +
+           static_cast<size_t>(use.greatest_share * rows * kShareOfSpare / (kShareOfSpare - 1));
   }
 
   void add_tensor(const GgufTensor& tensor, std::optional<int> layer) {
@@ -182,9 +190,7 @@ class Fitter {
     const Network network = placed(amount);
     const ContextSize size = measure(network);
     for (size_t index = 0; index < gpus_.size(); ++index) {
-      const Devices::GpuUse& use = size.gpus[index];
-      const size_t rows = sequence_bytes(network.memory, {}, options_.context_length + options_.step_tokens);
-      if (use.weights + use.scratch + rows_there(use, rows) > gpus_[index].room) return false;
+      if (needed_for(options_.context_length, size.gpus[index]) > gpus_[index].room) return false;
     }
     return true;
   }
@@ -222,6 +228,13 @@ Network place_model(const Model& model, const ContextOptions& options) {
     return model.network();
   }
   return Fitter(model, options).place();
+}
+
+size_t passing_bytes(const MemoryLayout& layout, int step_tokens) {
+  size_t bytes = 0;
+  for (const Table& table : layout.tables)
+    bytes += table.keeps_all() ? 0 : divide_up(step_tokens, kPageRows) * table.page_bytes;
+  return bytes;
 }
 
 std::optional<uint64_t> placement_digest(const Network& network) {

@@ -11,6 +11,9 @@ class Model;
 // if what is asked for does not fit.
 Network place_model(const Model& model, const ContextOptions& options);
 
+// The rows of one whole step in windows, which are held beside what their sequences keep.
+size_t passing_bytes(const MemoryLayout& layout, int step_tokens);
+
 // Stands for all that decides a placed network's bits. Nothing if it runs on the CPU alone.
 std::optional<uint64_t> placement_digest(const Network& network);
 

@@ -27,11 +27,7 @@ void add_gpus(std::span<const Devices::GpuUse> uses, MemoryPlan& plan) {
     share_on_gpus += uses[index].least_share;
   }
   if (std::isinf(pages_on_gpus)) return;
-  // A window's rows of one whole step are held beside what its sequence keeps.
-  size_t passing = 0;
-  for (const Table& table : plan.network.memory.tables) {
-    if (!table.keeps_all()) passing += divide_up(plan.context.step_tokens, kPageRows) * table.page_bytes;
-  }
+  const size_t passing = passing_bytes(plan.network.memory, plan.context.step_tokens);
   plan.running_rows = static_cast<size_t>(std::max(pages_on_gpus - passing, pages_on_gpus / 2));
   const double while_they_fit = share_on_gpus < 1 ? plan.cache / (1 - share_on_gpus) : INFINITY;
   plan.all_rows = static_cast<size_t>(std::min(while_they_fit, plan.cache + share_on_gpus * pages_on_gpus));

@@ -202,6 +202,7 @@ void Scheduler::end(uint64_t age, Job::Ending ending) {
   const auto node = (running_.contains(age) ? running_ : waiting_).extract(age);
   Entry& entry = node.mapped();
   entry.job->ended(ending, entry.ready ? &entry.tenant->sequence : nullptr);
+  if (entry.tenant && ending == Job::Ending::kFailed) cache_.abandon(std::move(entry.tenant));
   if (entry.tenant) cache_.leave(std::move(entry.tenant));
   ++departures_;
   ++changes_;

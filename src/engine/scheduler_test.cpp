@@ -198,5 +198,17 @@ TEST(Eviction, PointsAreThinnedEvenlyAndTheEndsStay) {
   EXPECT_EQ(world.cache.tree().match(0, whole, 8000).resumable, 8000);
 }
 
+TEST(Scheduler, AStateThatAFailedStepHasTouchedIsNotCached) {
+  const MemoryLayout layout = layout_named("Hybrid");
+  Simulation world(layout, {.bytes = 64 * kMiB});
+  const auto failed = world.add(text(0, 70), 20);
+  while (failed->tokens.size() < 75) world.step();
+  store_unaligned(world.scheduler.sequences()[0]->state().get(), Token{12345});
+  world.scheduler.end_all(Ending::kFailed);
+  const auto again = world.run(failed->tokens, 3);
+  EXPECT_FALSE(again->wrong);
+  EXPECT_GE(again->match->resumable, 69);
+}
+
 }  // namespace
 }  // namespace khipu

@@ -110,7 +110,7 @@ def test_running_out_of_memory_is_an_error_with_a_remedy(khipu):
         (["-dev", "CUDA0,CUDA0"], "named twice"),
         ([*ALL_LAYERS, "-sm", "none", "-mg", 99], "number 99"),
         (["-ot", "ffn=CUDA99"], '"CUDA99", which is neither'),
-        (["-ot", "ffn(=CPU"], "regular expression"),
+        (["-ot", "ffn(=CPU"], "-ot ffn(=CPU: "),
         (["-ot", "ffn"], "PATTERN=DEVICE"),
         (["-ts", "1,-1"], "share from 0"),
         (["-ngl", "many"], "many"),

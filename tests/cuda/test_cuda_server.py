@@ -1,5 +1,6 @@
 """Pages and states move between the GPU, the host and the disk, and no answer changes."""
 
+import bisect
 import re
 
 import openai
@@ -70,6 +71,21 @@ def test_replies_that_outgrow_the_gpu_wait_and_one_that_cannot_fit_is_refused_or
         ask(server, question(2, 2000))
     cut = ask(server, question(3, 350), max_tokens=5000)
     assert cut.choices[0].finish_reason == "length" and cut.usage.completion_tokens < 500
+
+
+@emulated
+@pytest.mark.parametrize("kind", ["window", "recurrent"])
+def test_the_smallest_gpu_that_auto_fills_has_room_for_a_whole_context(serve, kind):
+    flags = [*tiny(kind), "-c", 300, "-ngl", "auto", "--cache-disk", 0]
+
+    def takes_all(size):
+        server = serve(*flags, env=sized(size))
+        server.stop()
+        return bool(re.search(r" (\d+) of \1 layers", " " + server.log().replace("\n", " ")))
+
+    least = bisect.bisect_left(range(1 << 14), True, key=takes_all)
+    reply = serve(*flags, env=sized(least)).post("/completion", prompt=letters(0, 290), n_predict=2)
+    assert 0 < least < 1 << 14 and reply["timings"]["predicted_n"] == 2
 
 
 @pytest.mark.parametrize("model, flags", [(tiny("mamba2"), []), with_layers("qwen35"), (tiny("deepseek41"), FORCED)])

@@ -34,6 +34,10 @@ class MirroredPages final : public PageKeeper {
     return buffer;
   }
 
+  void end_step() override {
+    for (PageMirror& mirror : mirrors_) mirror.end_step();
+  }
+
   bool is_away(int table, const std::byte* page) override {
     return std::ranges::count_if(mirrors_, [&](PageMirror& mirror) { return mirror.is_away(table, page); }) > 0;
   }

@@ -199,6 +199,11 @@ void PageMirror::bring(std::span<Wanted> pages) {
   if (resident_bytes_ > share_.room) changed_.notify_all();
 }
 
+void PageMirror::end_step() {
+  const Lock lock(mutex_);
+  ++uses_;
+}
+
 bool PageMirror::is_away(int table, const std::byte* page) {
   const Lock lock(mutex_);
   return !bands_.at(table).empty() && (touch(page) == nullptr || crossing_.contains(page));

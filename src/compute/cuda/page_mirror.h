@@ -44,13 +44,15 @@ class PageMirror {
   // The least and the greatest share that a part has of its page.
   std::pair<double, double> shares() const { return shares_; }
 
-  // They stay until the next call. If they need more than the share's room, it takes what the GPU has, or throws.
+  // They stay until the next call, or end_step(). If they need more than the share's room, it takes what the GPU has,
+  // or throws.
   void bring(std::span<Wanted> pages);
 
   // As PageKeeper's, for the parts alone. `whole` has the layout of a page.
   void start(int table, std::byte* page);
   void copy(int table, const std::byte* from, std::byte* to);
   void read(int table, const std::byte* page, std::byte* whole);
+  void end_step();
   bool is_away(int table, const std::byte* page);
   void fetch(int table, std::byte* page);
   void forget(const std::byte* page);

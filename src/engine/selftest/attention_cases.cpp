@@ -132,6 +132,11 @@ void add_attention_cases(std::vector<SketchCase>& cases) {
                                       {selection(sketch, {.count = 6}, 2, 2)});
                    },
                    2 * kLongTokens});
+  cases.push_back({"attention, the widest heads", kHalfTolerance,
+                   [](Sketch& sketch) {
+                     return attention(sketch, {1, 512, 512}, 2);
+                   },
+                   /*tokens=*/12});
   add_history_cases(cases);
 }
 

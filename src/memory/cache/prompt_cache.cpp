@@ -73,6 +73,10 @@ void PromptCache::leave(std::unique_ptr<Tenant> tenant) {
     publish(*tenant, /*point=*/true);
     tenant->held_->ends_text = true;
   }
+  abandon(std::move(tenant));
+}
+
+void PromptCache::abandon(std::unique_ptr<Tenant> tenant) {
   Node* node = tenant->held_;
   tenant.reset();  // first, so that the tree sees which pages are its alone
   tree_.release(node);

@@ -64,6 +64,8 @@ class PromptCache {
   // Lets others use the sequence so far. With `point` they can resume at its present end, whatever the model.
   void publish(Tenant& tenant, bool point, bool ends_prompt = false);
   void leave(std::unique_ptr<Tenant> tenant);
+  // Keeps only what has been published: a step that failed may have advanced the state past the sequence's end.
+  void abandon(std::unique_ptr<Tenant> tenant);
   // Takes in a plain sequence that was made elsewhere.
   void adopt(Owner owner, Sequence sequence);
 

@@ -103,6 +103,7 @@ void PromptCache::start_fetching_pages(Tenant& tenant) {
   const auto note = [&](int table, const Page& page) {
     if (page && memory_.keeper().is_away(table, page.get())) away.emplace_back(table, page);
   };
+  memory_.keeper().end_step();
   note(Memory::kState, tenant.sequence.state());
   for (int table = kFirstSequenceTable; table < memory_.tables(); ++table) {
     for (const Page& page : tenant.sequence.pages(table)) note(table, page);

@@ -79,9 +79,13 @@ bool choose_tiles(AttentionTask& task, const GpuProperties& gpu) {
   const TrackView& track = task.track;
   if (track.key_type == TensorType::kF32 || track.value_type == TensorType::kF32) return false;
   if (track.key_width % 8 != 0 || track.value_width % 8 != 0) return false;
-  task.slab = track.value_width <= 64 ? 64 : track.value_width <= 128 ? 128 : 256;
-  for (task.tile_queries = 64; task.tile_queries >= 16; task.tile_queries /= 2) {
-    if (task.shared_bytes() <= gpu.shared_bytes) return true;
+  for (task.slab = track.value_width <= 64    ? 64
+                   : track.value_width <= 128 ? 128
+                                              : 256;
+       task.slab >= 64; task.slab /= 2) {
+    for (task.tile_queries = 64; task.tile_queries >= 16; task.tile_queries /= 2) {
+      if (task.shared_bytes() <= gpu.shared_bytes) return true;
+    }
   }
   return false;
 }
