@@ -42,7 +42,7 @@ class PageMirror {
   // A part is its bands end to end. This takes a place in the host's page to the same in the part.
   size_t offset_in_part(int table, size_t offset) const;
   // The least and the greatest share that a part has of its page.
-  std::pair<double, double> shares() const { return shares_; }
+  const std::pair<double, double>& shares() const { return shares_; }
 
   // They stay until the next call, or end_step(). If they need more than the share's room, it takes what the GPU has,
   // or throws.
