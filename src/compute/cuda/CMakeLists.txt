@@ -6,7 +6,7 @@ option(KHIPU_CUDA_STRICT "Make nvcc's warnings and spilled registers errors" OFF
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
 file(GLOB run_once CONFIGURE_DEPENDS compile/*.cpp)
 list(FILTER run_once EXCLUDE REGEX "attention")
-set_source_files_properties(${run_once} products.cpp program.cpp recurrences.cpp limits.cpp support.cpp
+set_source_files_properties(${run_once} products.cpp product_shapes.cpp program.cpp row_chain.cpp recurrences.cpp limits.cpp support.cpp
   ../devices.cpp ../op_needs.cpp ../placement.cpp ../split_plan.cpp
   TARGET_DIRECTORY khipu_compute PROPERTIES COMPILE_OPTIONS -O0)
 
@@ -62,7 +62,16 @@ set(nvcc_flags -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -Xcompiler=-
 if(KHIPU_CUDA_STRICT)
   list(APPEND nvcc_flags --Werror=all-warnings -Xptxas=--warn-on-spills,--warning-as-error)
 endif()
-foreach(architecture IN LISTS KHIPU_CUDA_ARCHITECTURES)
+set(architectures ${KHIPU_CUDA_ARCHITECTURES})
+if(architectures STREQUAL "native")
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE found ERROR_QUIET)
+  if(found MATCHES "^(9\\.0\n)+$")
+    set(architectures 90)
+  endif()
+endif()
+foreach(architecture IN LISTS architectures)
+  # Only sm_90a has wgmma, and `native` does not choose it.
+  string(REGEX REPLACE "^90$" "90a" architecture ${architecture})
   if(architecture STREQUAL "native")
     list(APPEND nvcc_flags -arch=native)
   else()

@@ -27,7 +27,7 @@ struct Launch {
   std::vector<std::byte> task;  // the kernel's one argument: see tasks/
 };
 
-// Launches, each of which starts when the one before has ended.
+// Launches, each of which sees all that those before it wrote.
 class Graph {
  public:
   virtual ~Graph() = default;

@@ -18,7 +18,7 @@ class Launches {
 
   // Null if there are none.
   std::unique_ptr<Graph> make_graph() const { return all_.empty() ? nullptr : gpu_.make_graph(all_); }
-  int processors() const { return gpu_.properties().processors; }
+  const GpuProperties& gpu() const { return gpu_.properties(); }
 
  private:
   void add_bytes(std::string_view kernel, Grid grid, int shared_bytes, std::span<const std::byte> task);

@@ -1,11 +1,10 @@
 #include "compute/cuda/products.h"
 
+#include "compute/cuda/product_shapes.h"
 #include "compute/cuda/program.h"
 
 namespace khipu::cuda {
 namespace {
-
-using Kind = ProductTask::Kind;
 
 ProductTask make_task(Program& program, const Matrix& like, const std::vector<MatrixView>& matrices,
                       const std::vector<ProductEnds>& ends) {
@@ -31,10 +30,19 @@ const float* adapter_scales(Program& program, Rows rows) {
 
 }  // namespace
 
+Gating joint_gating(const Program& program, const Linear& gate, const Linear& gated, Gating wanted) {
+  wanted.applies &=
+      gate.weight.type == gated.weight.type && gate.weight.type != TensorType::kF32 && program.adapters() == nullptr;
+  return wanted;
+}
+
 ProductLaunches::ProductLaunches(Program& program, const std::vector<Product>& products, Rows rows, int most_rows,
                                  const int* token_of_row) {
   std::map<TensorType, std::vector<const Product*>> by_type;
-  for (const Product& product : products) by_type[product.by_expert[0].weight.type].push_back(&product);
+  for (const Product& product : products) {
+    product.gating.applies ? add_alike(program, {&product})
+                           : by_type[product.by_expert[0].weight.type].push_back(&product);
+  }
   for (const auto& [type, alike] : by_type) add_alike(program, alike);
   if (program.adapters() == nullptr) return;
   for (const Product& product : products) add_changes(program, product, rows, most_rows, token_of_row);
@@ -45,15 +53,24 @@ void ProductLaunches::add_alike(Program& program, const std::vector<const Produc
   std::vector<MatrixView> matrices;
   for (size_t expert = 0; expert < alike[0]->by_expert.size(); ++expert) {
     for (const Product* product : alike) {
-      const auto& [weight, bias] = product->by_expert[expert];
-      matrices.push_back({of_floats ? program.weights().in_rows(weight) : program.weights().in_tiles(weight),
-                          bias == nullptr ? nullptr : program.scratch().hold(*bias), weight.rows});
+      const auto& [weight, bias, gated] = product->by_expert[expert];
+      matrices.push_back({.data = of_floats
+                                      ? program.weights().in_rows(weight)
+                                      : program.weights().in_tiles(weight, gated == nullptr ? nullptr : &gated->weight),
+                          .bias = bias == nullptr ? nullptr : program.scratch().hold(*bias),
+                          .gated_bias = gated == nullptr ? nullptr : program.scratch().hold(gated->bias),
+                          .rows = weight.rows});
     }
   }
   std::vector<ProductEnds> ends;
-  for (const Product* product : alike) ends.push_back(product->ends);
-  all_.push_back({make_task(program, alike[0]->by_expert[0].weight, matrices, ends),
-                  std::ranges::max(matrices, {}, &MatrixView::rows).rows, of_floats});
+  int all_rows = 0;
+  for (const Product* product : alike) {
+    ends.push_back(product->ends);
+    all_rows += product->by_expert[0].weight.rows;
+  }
+  ProductTask task = make_task(program, alike[0]->by_expert[0].weight, matrices, ends);
+  task.gating = alike[0]->gating;
+  all_.push_back({task, std::ranges::max(matrices, {}, &MatrixView::rows).rows, all_rows, of_floats});
 }
 
 // A product's experts are parts of one tensor, so each has the same adapters.
@@ -66,49 +83,45 @@ void ProductLaunches::add_changes(Program& program, const Product& product, Rows
     std::vector<MatrixView> downs, ups;
     for (const std::vector<LowRank>& own : changes) {
       const LowRank& change = own.at(index);
-      downs.push_back({program.weights().in_rows(change.down), nullptr, change.down.rows});
-      ups.push_back({program.weights().in_rows(change.up), nullptr, change.up.rows, change.factor});
+      downs.push_back({.data = program.weights().in_rows(change.down), .rows = change.down.rows});
+      ups.push_back({.data = program.weights().in_rows(change.up), .rows = change.up.rows, .factor = change.factor});
     }
     const LowRank& first = changes[0][index];
     const FloatRows narrowed = program.temporary_rows(Temporary::kNarrowed, most_rows, first.down.rows);
     all_.push_back({make_task(program, first.down, downs, {{.input = product.ends.input, .result = narrowed}}),
-                    first.down.rows, true});
+                    first.down.rows, first.down.rows, true});
     ProductTask widening = make_task(program, first.up, ups, {{.input = narrowed, .result = product.ends.result}});
     widening.scales = adapter_scales(program, rows) + first.adapter;
     widening.scale_stride = static_cast<int>(program.adapters()->scales.size());
     widening.token_of_row = token_of_row;
-    all_.push_back({widening, first.up.rows, true});
+    all_.push_back({widening, first.up.rows, first.up.rows, true});
   }
 }
 
-void ProductLaunches::Prepared::add_to(Launches& launches, Kind kind, const Batches& batches) const {
+void ProductLaunches::Prepared::add_to(Launches& launches, BlockShape shape, const Batches& batches) const {
   ProductTask own = task;
   own.count = batches.count;
   own.batches = batches.all;
-  launches.add(ProductTask::kernel_name(kind, task.type),
-               {batches.most, divide_up(rows, ProductTask::block_rows(kind)), task.products}, task.shared_bytes(kind),
-               own);
+  if (of_floats) {
+    return launches.add(ProductTask::kFloatsName,
+                        {batches.most, divide_up(rows, ProductTask::kFloatRows), task.products}, 0, own);
+  }
+  size_rings(own, shape, batches.most * row_blocks(task, all_rows, shape), launches.gpu());
+  launches.add(ProductTask::kernel_name(shape, task.type), {batches.most, row_blocks(task, rows, shape), task.products},
+               own.shared_bytes(shape), own);
 }
 
 void ProductLaunches::add_to(Launches& launches, const int* count, int tokens) const {
   for (const Prepared& prepared : all_) {
-    const auto batches = [&](Kind kind) { return divide_up(tokens, ProductTask::batch_tokens(kind)); };
-    const int tiled_blocks = batches(Kind::kTiled) * divide_up(prepared.rows, ProductTask::block_rows(Kind::kTiled)) *
-                             prepared.task.products;
-    // Tiles read less, but only if there are enough of them to occupy the GPU.
-    const bool tiles_pay = batches(Kind::kThirtyTwo) > 1 && 4 * tiled_blocks >= 3 * launches.processors();
-    const Kind kind = prepared.of_floats          ? Kind::kFloats
-                      : tiles_pay                 ? Kind::kTiled
-                      : batches(Kind::kEight) > 1 ? Kind::kThirtyTwo
-                                                  : Kind::kEight;
-    prepared.add_to(launches, kind, {count, nullptr, batches(kind)});
+    const BlockShape shape = shape_for_tokens(prepared.task, prepared.all_rows, tokens, launches.gpu());
+    prepared.add_to(launches, shape,
+                    {count, nullptr, divide_up(tokens, prepared.of_floats ? ProductTask::kFloatTokens : shape.tokens)});
   }
 }
 
-void ProductLaunches::add_to(Launches& launches, Kind kind, const Batches& of_eight, const Batches& of_kind) const {
-  for (const Prepared& prepared : all_) {
-    prepared.of_floats ? prepared.add_to(launches, Kind::kFloats, of_eight) : prepared.add_to(launches, kind, of_kind);
-  }
+void ProductLaunches::add_to(Launches& launches, BlockShape shape, const Batches& for_floats,
+                             const Batches& for_shape) const {
+  for (const Prepared& prepared : all_) prepared.add_to(launches, shape, prepared.of_floats ? for_floats : for_shape);
 }
 
 }  // namespace khipu::cuda

@@ -3,6 +3,7 @@
 
 #include "compute/cuda/launches.h"
 #include "compute/cuda/tasks/products.h"
+#include "compute/ops/products.h"
 #include "compute/plan.h"
 
 namespace khipu::cuda {
@@ -13,13 +14,18 @@ struct Product {
   struct Factor {
     Matrix weight;
     const std::vector<float>* bias = nullptr;
+    const Linear* gated = nullptr;  // whose results this one's multiply, if `gating` applies
   };
 
   std::vector<Factor> by_expert;  // alike in type and shape; a plain product has one
   ProductEnds ends;
+  Gating gating;
 
   bool reads_floats() const { return by_expert[0].weight.type == TensorType::kF32; }
 };
+
+// It applies if one product can do the work of both and of their activation.
+Gating joint_gating(const Program& program, const Linear& gate, const Linear& gated, Gating wanted);
 
 class ProductLaunches {
  public:
@@ -36,16 +42,17 @@ class ProductLaunches {
 
   // For up to so many tokens in order, whose number is at `count`.
   void add_to(Launches& launches, const int* count, int tokens) const;
-  // For rows that are sorted by expert, in batches of 8 and of the kind's size.
-  void add_to(Launches& launches, ProductTask::Kind kind, const Batches& of_eight, const Batches& of_kind) const;
+  // For rows that are sorted by expert, in batches for float weights and for the shape.
+  void add_to(Launches& launches, BlockShape shape, const Batches& for_floats, const Batches& for_shape) const;
 
  private:
   struct Prepared {
     ProductTask task;
-    int rows = 0;  // of its tallest matrix
+    int rows = 0;      // of its tallest matrix
+    int all_rows = 0;  // of one expert's
     bool of_floats = false;
 
-    void add_to(Launches& launches, ProductTask::Kind kind, const Batches& batches) const;
+    void add_to(Launches& launches, BlockShape shape, const Batches& batches) const;
   };
 
   void add_alike(Program& program, const std::vector<const Product*>& alike);

@@ -17,6 +17,10 @@ int rounded_count(size_t count, int most) {
 Program::Program(const Plan& plan, StepLimits limits, Home& home)
     : plan_(plan), limits_(limits), home_(home), tables_(home, limits), recurrences_(home, tables_, limits) {
   sites_ = place_sites(plan, [&](const Site& site) { return scratch().allocate_rows(most_rows(site), site.width); });
+  readers_.resize(sites_.size());
+  for (const Node& node : plan.nodes) {
+    for (const Value& input : node.inputs) ++readers_[input.node];
+  }
   for (const Site& site : sites_) {
     std::visit([&](const auto& op) { compile(*this, *op, site); }, site.node->op);
     if (&site == &sites_[plan.hidden]) hidden_stages_ = stages_.size();
@@ -52,53 +56,73 @@ TrackView Program::track_view(int index) const {
 }
 
 void Program::start_chain(const Site& site, int per_token, const int* rows) {
-  stages_.push_back({site.node->rows,
-                     site.node->segment,
-                     {.tokens = tables_.count(site.node->rows), .rows_per_token = per_token, .rows = rows}});
+  stages_.push_back({site.node->rows, site.node->segment, RowChain({tables_.count(site.node->rows), per_token, rows})});
 }
 
 Program::Stage& Program::open_stage(const Site& site) {
   const auto is_open = [&](const Stage& stage) {
     return stage.suits(*site.node) && stage.products.empty() && !stage.job &&
-           stage.row_work.size() < RowsTask::kMaxWork;
+           stage.chain.links.size() < RowsTask::kMaxWork;
   };
   if (stages_.size() == hidden_stages_ || !is_open(stages_.back())) start_chain(site);
   return stages_.back();
 }
 
-void Program::add_row_work(const Site& site, const RowWork& work) { open_stage(site).row_work.push_back(work); }
+void Program::add_row_work(const Site& site, const RowWork& work) {
+  open_stage(site).chain_node = node_of(site);
+  add_to_chain(work, readers_[node_of(site)] == 1);
+}
 
 void Program::add_job(const Site& site, Job job) { open_stage(site).job = std::move(job); }
 
-RoundWork Program::rounding(FloatRows input, int rows, int columns, int parts) {
+const RoundedRows& Program::offer_rounding(const Site& site) {
+  Stage& stage = open_stage(site);
+  stage.offering_node = node_of(site);
+  return stage.offered;
+}
+
+RoundWork Program::rounding(const Site& site, FloatRows input, int rows, int columns, int parts) {
   const int part_rows = round_up(rows, kTileTokens);
   const size_t all_rows = static_cast<size_t>(parts) * part_rows;
   const RoundedRows result{temporary_bytes(Temporary::kHalves, all_rows * round_up(columns, kStepColumns) * 2),
-                           temporary<float>(Temporary::kRowFactors, all_rows)};
+                           temporary<float>(Temporary::kRowFactors, all_rows), static_cast<int>(all_rows / kTileTokens),
+                           tables_.count(site.node->rows)};
   return {input, columns, parts, result, part_rows};
 }
 
-void Program::add_product(const Site& site, const Product::Factor& factor, FloatRows result) {
+RoundedRows Program::round_input(const Site& site) {
+  const Value input = site.node->inputs[0];
+  const RoundWork work = rounding(site, site.inputs[0], most_rows(site), input.width);
+  Stage* before = stages_.size() > 1 && stages_.back().chain.links.empty() ? &stages_.end()[-2] : nullptr;
+  if (before != nullptr && before->offering_node == input.node) return before->offered = work.result;
+  add_to_chain(work);
+  return work.result;
+}
+
+void Program::add_product(const Site& site, const Product::Factor& factor, FloatRows result, Gating gating) {
   const Value input = site.node->inputs[0];
   if (stages_.empty() || stages_.back().product_node != input.node || !stages_.back().suits(*site.node)) {
     open_stage(site).product_node = input.node;
   }
   Stage& stage = stages_.back();
-  Product& product = stage.products.emplace_back(Product{{factor}, {.input = site.inputs[0], .result = result}});
+  stage.multiplying.insert(site.node);
+  Product& product =
+      stage.products.emplace_back(Product{{factor}, {.input = site.inputs[0], .result = result}, gating});
   if (product.reads_floats()) return;
-  if (!stage.rounded) {
-    const RoundWork work = rounding(site.inputs[0], most_rows(site), input.width);
-    stage.row_work.emplace_back(work);
-    stage.rounded = work.result;
-  }
+  if (!stage.rounded) stage.rounded = round_input(site);
   product.ends.rounded = *stage.rounded;
 }
 
 void Program::close(Stage& stage) {
-  stage.chain.work = scratch().hold(stage.row_work);
-  stage.chain.work_count = static_cast<int>(stage.row_work.size());
+  std::vector<RowChain::Link>& links = stage.chain.links;
+  // However many products there are, they may all read it through the one link that rounds it.
+  if (stage.rounded && links.size() > 1 && stage.chain_node == stage.product_node) {
+    links.end()[-2].read_once = readers_[stage.product_node] == stage.multiplying.size() && adapters() == nullptr &&
+                                std::ranges::none_of(stage.products, &Product::reads_floats);
+  }
+  stage.chain.close(scratch());
   if (stage.products.empty()) return;
-  stage.job = [count = stage.chain.tokens,
+  stage.job = [count = stage.chain.choice().tokens,
                all = ProductLaunches(*this, stage.products, stage.rows, limits_.most(stage.rows))](
                   Launches& launches, StepSize size) { all.add_to(launches, count, size.rows); };
 }
@@ -112,8 +136,7 @@ Program::Graphs Program::make_graphs(const GraphKey& key) const {
     const bool is_unwanted = key.hidden_only && index >= hidden_stages_ && stage.rows == Rows::kOutputs;
     if (rows == 0 || is_unwanted) continue;
     Launches& launches = segments[stage.segment];
-    if (!stage.row_work.empty())
-      launches.add(RowsTask::kName, {rows * stage.chain.rows_per_token}, RowsTask::kSharedBytes, stage.chain);
+    stage.chain.add_to(launches, rows);
     if (stage.job) stage.job(launches, {rows, key.sequences});
   }
   Graphs graphs;

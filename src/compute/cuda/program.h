@@ -5,10 +5,11 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <set>
 
 #include "compute/cuda/products.h"
 #include "compute/cuda/recurrences.h"
-#include "compute/cuda/tasks/rows.h"
+#include "compute/cuda/row_chain.h"
 #include "compute/site.h"
 
 namespace khipu::cuda {
@@ -40,13 +41,17 @@ class Program final : public DevicePart {
   // listed in `rows` unless that is null.
   void start_chain(const Site& site, int per_token = 1, const int* rows = nullptr);
   // Adds to that chain.
-  void add_to_chain(const RowWork& work) { stages_.back().row_work.push_back(work); }
+  void add_to_chain(const RowWork& work, bool read_once = false) {
+    stages_.back().chain.links.push_back({work, read_once});
+  }
   // A product of the site's first input.
-  void add_product(const Site& site, const Product::Factor& factor, FloatRows result);
+  void add_product(const Site& site, const Product::Factor& factor, FloatRows result, Gating gating = {});
   // Launches that start when the work before has ended.
   void add_job(const Site& site, Job job);
-  // The work that rounds `parts` runs of `columns` for products, in up to `rows` rows.
-  RoundWork rounding(FloatRows input, int rows, int columns, int parts = 1);
+  // For a job that can round its own result. The place is filled if products read that straight after it.
+  const RoundedRows& offer_rounding(const Site& site);
+  // The work that rounds `parts` runs of `columns` for the site's products, in up to `rows` rows.
+  RoundWork rounding(const Site& site, FloatRows input, int rows, int columns, int parts = 1);
 
   template <class Item>
   Item* temporary(Temporary slot, size_t count) {
@@ -70,12 +75,15 @@ class Program final : public DevicePart {
   struct Stage {
     Rows rows = Rows::kAll;
     int segment = 0;
-    RowsTask chain;
-    std::vector<RowWork> row_work;
+    RowChain chain;
+    int chain_node = -1;  // that its last link computes
     std::vector<Product> products;
     int product_node = -1;  // their input
+    std::set<const Node*> multiplying;
     std::optional<RoundedRows> rounded;
     Job job;
+    int offering_node = -1;
+    RoundedRows offered;
 
     bool suits(const Node& node) const { return rows == node.rows && segment == node.segment; }
   };
@@ -89,7 +97,9 @@ class Program final : public DevicePart {
   // For each segment; null where it has nothing to do.
   using Graphs = std::vector<std::unique_ptr<Graph>>;
 
+  int node_of(const Site& site) const { return static_cast<int>(site.node - plan_.nodes.data()); }
   Stage& open_stage(const Site& site);
+  RoundedRows round_input(const Site& site);
   std::byte* temporary_bytes(Temporary slot, size_t bytes);
   void close(Stage& stage);
   Graphs make_graphs(const GraphKey& key) const;
@@ -100,6 +110,7 @@ class Program final : public DevicePart {
   StepTables tables_;
   Recurrences recurrences_;
   std::vector<Site> sites_;
+  std::vector<size_t> readers_;  // of each node
   std::map<Temporary, std::span<std::byte>> temporaries_;
   std::deque<Stage> stages_;
   size_t hidden_stages_ = 0;  // those that give the hidden states

@@ -108,8 +108,9 @@ void add_attention_cases(std::vector<SketchCase>& cases) {
   for (const TensorType type : {kF16, kF32}) add_variants(cases, type);
   // A block's levels span about four deviations, so 2^bits of them leave an error of about 1.2 / 2^bits. Keys and
   // values both add that.
-  const std::pair<TensorType, double> types[] = {{kBF16, kHalfTolerance}, {kQ8_0, 0.01}, {kQ5_0, 0.07},  {kQ5_1, 0.07},
-                                                 {kQ4_0, 0.14},           {kQ4_1, 0.14}, {kIQ4_NL, 0.14}};
+  const std::pair<TensorType, double> types[] = {
+      {kBF16, kHalfTolerance}, {kQ8_0, kEightBitTolerance}, {kQ5_0, 0.07}, {kQ5_1, 0.07}, {kQ4_0, 0.14}, {kQ4_1, 0.14},
+      {kIQ4_NL, 0.14}};
   for (const auto& [type, tolerance] : types) {
     cases.push_back({fmt::format("attention, {}", traits(type).name), tolerance, [type = type](Sketch& sketch) {
                        return sketch.add(Concat{}, {attention(sketch, {2, 64, 96, type, type}, 2),

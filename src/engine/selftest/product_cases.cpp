@@ -18,8 +18,9 @@ Linear linear(Sketch& sketch, TensorType type, int rows, int columns) {
 Value experts(Sketch& sketch, Experts op, TensorType type, int count) {
   constexpr int kWidth = 96, kInner = 32;
   for (int expert = 0; expert < count; ++expert) {
-    op.experts.push_back(
-        {linear(sketch, type, kInner, kWidth), linear(sketch, kF16, kInner, kWidth), linear(sketch, type, 40, kInner)});
+    op.experts.push_back({linear(sketch, type, kInner, kWidth),
+                          linear(sketch, type == kQ8_0 ? kF16 : type, kInner, kWidth),
+                          linear(sketch, type, 40, kInner)});
   }
   return sketch.add(op, {sketch.input(kWidth, 0.5F), sketch.input(count)});
 }
@@ -48,8 +49,9 @@ void add_product_cases(std::vector<SketchCase>& cases) {
     const int columns = 512 + std::max(type.block_values, 27);
     cases.push_back({fmt::format("product, {}", type.name), type.type == kF32 ? kFloatTolerance : kHalfTolerance,
                      [&type, columns](Sketch& sketch) {
-                       return sketch.add(linear(sketch, type.type, 21, columns), {sketch.input(columns)});
-                     }});
+                       return sketch.add(linear(sketch, type.type, 70, columns), {sketch.input(columns)});
+                     },
+                     /*tokens=*/56, /*chunks=*/{2, 20}});
     cases.push_back({fmt::format("lookup, {}", type.name), kFloatTolerance,
                      [&type, columns](Sketch& sketch) {
                        return sketch.add(
@@ -57,11 +59,14 @@ void add_product_cases(std::vector<SketchCase>& cases) {
                      },
                      /*tokens=*/5});
   }
+  // These go round the rings of shared memory.
   for (const TensorType type : {kQ4_K, kQ8_0}) {
-    cases.push_back({fmt::format("product, {}, large", traits(type).name), kHalfTolerance, [type](Sketch& sketch) {
-                       constexpr int kColumns = 17 * 256;
+    cases.push_back({fmt::format("product, {}, large", traits(type).name), kHalfTolerance,
+                     [type](Sketch& sketch) {
+                       constexpr int kColumns = 33 * 256;
                        return sketch.add(linear(sketch, type, 130, kColumns), {sketch.input(kColumns)});
-                     }});
+                     },
+                     /*tokens=*/52, /*chunks=*/{2, 48}});
   }
   cases.push_back({"product, of values past 16 bits", kHalfTolerance,
                    [](Sketch& sketch) { return sketch.add(linear(sketch, kF16, 16, 64), {sketch.input(64, 1e9F)}); }});

@@ -130,6 +130,9 @@ CaseResult run_case(const SketchCase& wanted, const GpuShare& share, std::set<st
   };
   expect_same(Reading(on_gpu(network, share, own), wanted.tokens).in_chunks({1, 9, 2, 37}),
               "its bits depend on the batch");
+  if (!wanted.chunks.empty())
+    expect_same(Reading(on_gpu(network, share, small), wanted.tokens).in_chunks(wanted.chunks),
+                "its bits depend on the batch");
   if (network.memory.state_bytes > 0)
     expect_same(Reading(on_gpu(network, share, own), wanted.tokens).with_drafts(), "its bits depend on drafts");
   return result;
@@ -140,7 +143,7 @@ CaseResult run_case(const SketchCase& wanted, const GpuShare& share, std::set<st
 std::vector<std::string> run_selftest(const GpuShare& gpu, const std::string& filter,
                                       const std::function<void(const CaseResult&)>& report) {
   std::vector<SketchCase> cases;
-  for (const auto add : {add_row_cases, add_product_cases, add_attention_cases}) add(cases);
+  for (const auto add : {add_row_cases, add_fusion_cases, add_product_cases, add_attention_cases}) add(cases);
   std::set<std::string> launched = {cuda::ReadProbeTask::kName, cuda::MmaProbeTask::kName};  // which have no results
   for (const SketchCase& each : cases) {
     if (each.name.find(filter) != std::string::npos) report(run_case(each, gpu, launched));

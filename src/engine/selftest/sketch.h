@@ -48,14 +48,19 @@ struct SketchCase {
   double tolerance = 0;  // of the error's root mean square, as a share of the result's
   std::function<Value(Sketch&)> draw;
   int tokens = 70;  // in the longest sequence
+  // If there are any, it also runs in chunks of these sizes as if the GPU were small, which chooses other kernels.
+  std::vector<size_t> chunks;
 };
 
 // Rounding a value to a 16-bit float changes it by up to 2^-11, and by about 2e-4 in the root mean square. A result
 // meets two to five such roundings. A sum of floats in another order differs by far less.
 inline constexpr double kHalfTolerance = 1.5e-3, kFloatTolerance = 5e-6;
+// For a cache of Q8_0.
+inline constexpr double kEightBitTolerance = 0.01;
 
 void add_product_cases(std::vector<SketchCase>& cases);
 void add_attention_cases(std::vector<SketchCase>& cases);
+void add_fusion_cases(std::vector<SketchCase>& cases);
 void add_row_cases(std::vector<SketchCase>& cases);
 
 }  // namespace khipu

@@ -9,6 +9,7 @@ namespace {
 
 // Blocks of attention that a multiprocessor runs at once.
 constexpr int kBlocksPerProcessor = 4;
+constexpr int kDeepSlots = 4;
 // Floats for the parts of a split softmax, for each multiprocessor: 32 MiB on an H100.
 constexpr int kPartFloatsPerProcessor = 64 * 1024;
 
@@ -107,12 +108,19 @@ void add_in_tiles(Program& program, const Attend& op, const Site& site, Attentio
   task.room = std::max(tokens * task.heads, kPartFloatsPerProcessor / std::max(width, 128) * program.gpu().processors);
   task.parts = program.temporary<SoftmaxPart>(Temporary::kNumbers, task.room);
   task.sums = program.temporary<float>(Temporary::kFirst, static_cast<size_t>(task.room) * width);
-  program.add_job(site, [task](Launches& launches, StepSize size) {
+  static constexpr RoundedRows kNotRounded;
+  const RoundedRows* rounded = site.width % kStepColumns == 0 ? &program.offer_rounding(site) : &kNotRounded;
+  program.add_job(site, [task, rounded](Launches& launches, StepSize size) {
     AttentionTask own = task;
+    own.rounded = *rounded;
     Grid grid{most_tiles(task, size), task.track.heads * task.slabs()};
-    grid.z = own.splits = std::max(kBlocksPerProcessor * launches.processors() / (grid.x * grid.y), 1);
-    launches.add(AttentionTask::tiled_name(task.slab), grid, task.shared_bytes(), own);
-    launches.add(AttentionTask::kMergeName, {size.rows, task.heads}, 0, own);
+    grid.z = own.splits = std::max(kBlocksPerProcessor * launches.gpu().processors / (grid.x * grid.y), 1);
+    // With a token for each sequence there is little to compute, and only a deeper ring hides the reading.
+    own.slots = size.rows <= size.sequences ? kDeepSlots : 2;
+    while (own.slots > 2 && own.shared_bytes() > launches.gpu().shared_bytes / 2) --own.slots;
+    launches.add(AttentionTask::tiled_name(task.slab), grid, own.shared_bytes(), own);
+    launches.add(AttentionTask::kMergeName,
+                 {size.rows, divide_up(task.heads * task.track.value_width, AttentionTask::kMergeColumns)}, 0, own);
   });
 }
 

@@ -3,12 +3,11 @@
 
 #include <utility>
 
+#include "compute/cuda/product_shapes.h"
 #include "compute/cuda/program.h"
 
 namespace khipu::cuda {
 namespace {
-
-using Kind = ProductTask::Kind;
 
 // The most batches of `size` that so many choices can fall into.
 int most_batches(int choices, int experts, int size) {
@@ -16,10 +15,8 @@ int most_batches(int choices, int experts, int size) {
   return chosen + (choices - chosen) / size;
 }
 
-// By how many tokens an expert can expect.
-Kind kind_for(const GroupingTask& grouping, int tokens) {
-  const int expected = tokens * grouping.used / grouping.experts;
-  return tokens <= 8 || expected <= 4 ? Kind::kEight : expected <= 24 ? Kind::kThirtyTwo : Kind::kTiled;
+BlockShape shape_for(const GroupingTask& grouping, int tokens, const GpuProperties& gpu) {
+  return shape_for_experts(tokens, tokens * grouping.used / grouping.experts, gpu);
 }
 
 class ExpertCompiler {
@@ -36,20 +33,28 @@ class ExpertCompiler {
     const int input_width = site_.input_width(0), inner_width = op_.experts[0].up.weight.rows;
     const FloatRows outer = program_.temporary_rows(Temporary::kFirst, rows_, std::max(input_width, site_.width));
     const FloatRows inner = program_.temporary_rows(Temporary::kSecond, rows_, inner_width);
-    const FloatRows gates = op_.gated ? program_.temporary_rows(Temporary::kThird, rows_, inner_width) : FloatRows{};
+    const Experts::Expert& like = op_.experts[0];
+    const Gating gating =
+        op_.gated ? joint_gating(program_, like.gate, like.up, Gating::of(op_.activation, op_.limit)) : Gating{};
     route_and_group();
 
-    std::vector<Product> inward = {product(&Experts::Expert::up, outer, inner)};
-    if (op_.gated) inward.push_back(product(&Experts::Expert::gate, outer, gates));
-    multiply(CopyWork{.from = site_.inputs[0],
-                      .to = outer,
-                      .count = input_width,
-                      .from_rows = grouping_.token_of_row,
-                      .factors = op_.weighs_input ? grouping_.weight_of_row : nullptr},
-             inward);
-    multiply(op_.gated ? ActivateWork{op_.activation, gates, inner, inner, inner_width, op_.limit}
-                       : ActivateWork{op_.activation, inner, {}, inner, inner_width},
-             {product(&Experts::Expert::down, inner, outer)});
+    const CopyWork gather{.from = site_.inputs[0],
+                          .to = outer,
+                          .count = input_width,
+                          .from_rows = grouping_.token_of_row,
+                          .factors = op_.weighs_input ? grouping_.weight_of_row : nullptr};
+    const Product down = product(&Experts::Expert::down, inner, outer);
+    if (gating.applies) {
+      multiply(gather, {product(&Experts::Expert::gate, outer, inner, gating)});
+      multiply(std::nullopt, {down});
+    } else if (op_.gated) {
+      const FloatRows gates = program_.temporary_rows(Temporary::kThird, rows_, inner_width);
+      multiply(gather, {product(&Experts::Expert::up, outer, inner), product(&Experts::Expert::gate, outer, gates)});
+      multiply(ActivateWork{op_.activation, gates, inner, inner, inner_width, op_.limit}, {down});
+    } else {
+      multiply(gather, {product(&Experts::Expert::up, outer, inner)});
+      multiply(ActivateWork{op_.activation, inner, {}, inner, inner_width}, {down});
+    }
     program_.add_row_work(site_,
                           MixExpertsWork{outer, grouping_.row_of_choice, op_.weighs_input ? nullptr : grouping_.weights,
                                          op_.routing.used, site_.width, site_.result});
@@ -88,7 +93,7 @@ class ExpertCompiler {
     program_.add_to_chain(route);
     program_.add_job(site_, [grouping = grouping_](Launches& launches, StepSize size) {
       GroupingTask task = grouping;
-      task.batches[1].tokens = ProductTask::batch_tokens(kind_for(grouping, size.rows));
+      task.batches[1].tokens = shape_for(grouping, size.rows, launches.gpu()).tokens;
       launches.add(GroupingTask::kName, {}, task.shared_bytes(), task);
     });
   }
@@ -100,33 +105,33 @@ class ExpertCompiler {
         });
   }
 
-  Product product(Linear Experts::Expert::*matrix, FloatRows input, FloatRows result) const {
-    Product all{.ends = {.input = input, .result = result}};
+  Product product(Linear Experts::Expert::*matrix, FloatRows input, FloatRows result, Gating gating = {}) const {
+    Product all{.ends = {.input = input, .result = result}, .gating = gating};
     for (const Experts::Expert& expert : op_.experts)
-      all.by_expert.push_back({(expert.*matrix).weight, &(expert.*matrix).bias});
+      all.by_expert.push_back({(expert.*matrix).weight, &(expert.*matrix).bias, gating.applies ? &expert.up : nullptr});
     return all;
   }
 
   // `prepare` makes the products' input, for each choice's row.
-  void multiply(const RowWork& prepare, std::vector<Product> products) const {
+  void multiply(const std::optional<RowWork>& prepare, std::vector<Product> products) const {
     program_.start_chain(site_, op_.routing.used, grouping_.row_of_choice);
-    program_.add_to_chain(prepare);
+    const bool only_rounded = program_.adapters() == nullptr && std::ranges::none_of(products, &Product::reads_floats);
+    if (prepare) program_.add_to_chain(*prepare, /*read_once=*/only_rounded);
     if (!std::ranges::all_of(products, &Product::reads_floats)) {
       const RoundWork rounding =
-          program_.rounding(products[0].ends.input, rows_, products[0].by_expert[0].weight.columns);
+          program_.rounding(site_, products[0].ends.input, rows_, products[0].by_expert[0].weight.columns);
       program_.add_to_chain(rounding);
       for (Product& each : products) each.ends.rounded = rounding.result;
     }
     program_.add_job(site_, [grouping = grouping_, all = ProductLaunches(program_, products, site_.node->rows, rows_,
                                                                          grouping_.token_of_row)](Launches& launches,
                                                                                                   StepSize size) {
-      const auto batches = [&](int list, Kind kind) {
-        return ProductLaunches::Batches{
-            grouping.batches[list].count, grouping.batches[list].all,
-            most_batches(size.rows * grouping.used, grouping.experts, ProductTask::batch_tokens(kind))};
+      const auto batches = [&](int list, int tokens) {
+        return ProductLaunches::Batches{grouping.batches[list].count, grouping.batches[list].all,
+                                        most_batches(size.rows * grouping.used, grouping.experts, tokens)};
       };
-      const Kind kind = kind_for(grouping, size.rows);
-      all.add_to(launches, kind, batches(0, Kind::kEight), batches(1, kind));
+      const BlockShape shape = shape_for(grouping, size.rows, launches.gpu());
+      all.add_to(launches, shape, batches(0, ProductTask::kFloatTokens), batches(1, shape.tokens));
     });
   }
 

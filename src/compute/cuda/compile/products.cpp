@@ -9,6 +9,8 @@ void compile(Program& program, const Linear& op, const Site& site) {
 }
 
 void compile(Program& program, const GatedLinear& op, const Site& site) {
+  if (const Gating gating = joint_gating(program, op.gate, op.up, Gating::of(op.activation, op.limit)); gating.applies)
+    return program.add_product(site, {op.gate.weight, &op.gate.bias, &op.up}, site.result, gating);
   const FloatRows gates = program.temporary_rows(Temporary::kFirst, program.most_rows(site), site.width);
   program.add_product(site, {op.gate.weight, &op.gate.bias}, gates);
   program.add_product(site, {op.up.weight, &op.up.bias}, site.result);
@@ -19,12 +21,11 @@ void compile(Program& program, const GatedLinear& op, const Site& site) {
 void compile(Program& program, const HeadLinear& op, const Site& site) {
   const Matrix& first = op.heads.front();
   const RoundWork rounding =
-      program.rounding(site.inputs[0], program.most_rows(site), first.columns, static_cast<int>(op.heads.size()));
+      program.rounding(site, site.inputs[0], program.most_rows(site), first.columns, static_cast<int>(op.heads.size()));
   std::vector<Product> products;
   for (const Matrix& matrix : op.heads) {
-    const size_t head = products.size(), row = head * rounding.part_rows;
-    const RoundedRows rounded{rounding.result.halves + row * round_up(first.columns, kStepColumns) * 2,
-                              rounding.result.factors + row};
+    const auto head = static_cast<int>(products.size());
+    const RoundedRows rounded = rounding.result.from_row(head * rounding.part_rows);
     products.push_back(
         {{{matrix}},
          {rounded, site.inputs[0].from_column(head * first.columns), site.result.from_column(head * first.rows)}});

@@ -24,7 +24,7 @@ void compile(Program& program, const Select& op, const Site& site) {
   task.sizes = program.temporary<int>(Temporary::kNumbers, room);
   program.add_job(site, [task, room](Launches& launches, StepSize size) {
     SelectTask own = task;
-    own.parts = std::clamp(std::min(room, 2 * launches.processors()) / (size.rows * task.lists), 1, int{kMaxParts});
+    own.parts = std::clamp(std::min(room, 2 * launches.gpu().processors) / (size.rows * task.lists), 1, int{kMaxParts});
     launches.add(SelectTask::kSearchName, {size.rows, task.lists, own.parts}, SelectTask::kSharedBytes, own);
     launches.add(SelectTask::kMergeName, {size.rows, task.lists}, SelectTask::kSharedBytes, own);
   });

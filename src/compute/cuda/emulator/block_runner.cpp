@@ -76,11 +76,26 @@ void BlockRunner::run_block() {
     threads_[index].meetings = 0;
     threads_[index].copies.clear();
   }
+  gates_.clear();
   const int warps = launch_->kernel->threads / kWarpLanes;
-  for (int ended = 0; ended < warps;) {
-    if (ended > 0) fail("some warps wait at a barrier that others never reach");
-    for (const int warp : shuffled(warps, random_)) ended += run_warp(warp) == Wait::kEnd ? 1 : 0;
+  std::vector<Wait> waits(warps, Wait::kGate);
+  const auto all_at = [&](Wait wait) { return std::ranges::count(waits, wait) == warps; };
+  while (!all_at(Wait::kEnd)) {
+    if (all_at(Wait::kBlock)) waits.assign(warps, Wait::kGate);
+    const size_t changes = changes_;
+    for (const int warp : shuffled(warps, random_)) {
+      if (waits[warp] != Wait::kGate) continue;
+      waits[warp] = run_warp(warp);
+      changes_ += waits[warp] == Wait::kGate ? 0 : 1;
+    }
+    if (changes == changes_) fail("some warps wait at a barrier that others never reach");
   }
+}
+
+BlockRunner::GateState& BlockRunner::state_of(const Gate* gate) {
+  const auto found = gates_.find(gate);
+  if (found == gates_.end()) fail("a gate is used before it is set up");
+  return found->second;
 }
 
 void BlockRunner::run(const Launch& launch) try {

@@ -7,10 +7,11 @@
 #include <boost/context/fiber.hpp>
 #include <deque>
 #include <exception>
+#include <map>
 #include <random>
 
 #include "base/mapping.h"
-#include "compute/cuda/kernels/hardware.h"
+#include "compute/cuda/kernels/gates.h"
 
 namespace khipu::cuda {
 
@@ -22,7 +23,7 @@ std::shared_ptr<std::byte> guarded_memory(size_t bytes);
 
 class BlockRunner {
  public:
-  static constexpr int kSharedBytes = 99 * 1024;  // the least of any supported card
+  static constexpr int kSharedBytes = 163 * 1024;  // an A100's
 
   // What the lanes of a warp leave for each other.
   struct Exchange {
@@ -35,9 +36,16 @@ class BlockRunner {
     std::byte* to;
     const std::byte* from;
     int group;
+    int bytes = 16;
   };
 
-  enum class Wait { kWarp, kBlock, kEnd };
+  struct GateState {
+    int warps = 0, arrived = 0, round = 0;
+    std::vector<Copy> copies;
+    std::vector<Copy> unawaited;  // of ended rounds: they land only when a warp waits
+  };
+
+  enum class Wait { kWarp, kGate, kBlock, kEnd };
 
   struct Thread {
     int index = 0;
@@ -60,6 +68,12 @@ class BlockRunner {
   Grid block() const { return block_; }
   std::span<std::byte> shared() const { return shared_; }
   void wait_for(Wait others);
+  // Each call counts as progress of the block.
+  GateState& change_gate(const Gate* gate) {
+    ++changes_;
+    return gates_[gate];
+  }
+  GateState& state_of(const Gate* gate);
   // For the warp's next meeting. Two take turns, so that a lane may leave before the others have read.
   Exchange& exchange() { return exchanges_[thread_->index / kWarpLanes][thread_->meetings % 2]; }
 
@@ -75,6 +89,8 @@ class BlockRunner {
   std::span<std::byte> shared_;
   std::array<std::array<Exchange, 2>, 32> exchanges_{};
   std::deque<Thread> threads_;
+  std::map<const Gate*, GateState> gates_;
+  size_t changes_ = 0;
   const Launch* launch_ = nullptr;
   Grid block_;
   Thread* thread_ = nullptr;

@@ -16,7 +16,8 @@ namespace {
 class EmulatedGpu final : public Gpu {
  public:
   explicit EmulatedGpu(size_t bytes)
-      : properties_{"Emulated GPU", 80, /*processors=*/4, BlockRunner::kSharedBytes, bytes}, kernels_(all_kernels()) {}
+      : properties_{"Emulated GPU", 80, /*processors=*/4, BlockRunner::kSharedBytes, bytes},
+        kernels_(kernels_for(properties_)) {}
 
   const GpuProperties& properties() const override { return properties_; }
   std::span<const Kernel> kernels() const override { return kernels_; }

@@ -1,4 +1,4 @@
-// kernels/hardware.h on the host, after NVIDIA's PTX ISA.
+// kernels/hardware.h and gates.h on the host, after NVIDIA's PTX ISA.
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -94,6 +94,37 @@ void wait_for_copies(int unfinished) {
     if (ends) std::memcpy(copy.to, copy.from, 16);
     return ends;
   });
+}
+
+void set_up(Gate* gate, int warps) {
+  sync_warp();
+  if (lane_index() == 0) runner().change_gate(gate) = {.warps = warps};
+  sync_warp();
+}
+
+void arrive_at(Gate* gate) {
+  sync_warp();
+  if (BlockRunner::GateState& state = runner().state_of(gate);
+      lane_index() == 0 && ++runner().change_gate(gate).arrived == state.warps) {
+    state = {state.warps, 0, state.round + 1, {}, std::move(state.copies)};
+  }
+  sync_warp();
+}
+
+void wait_at(Gate* gate, int round) {
+  BlockRunner::GateState& state = runner().state_of(gate);
+  while (state.round % 2 == round % 2) runner().wait_for(BlockRunner::Wait::kGate);
+  for (const BlockRunner::Copy& copy : std::exchange(state.unawaited, {})) std::memcpy(copy.to, copy.from, copy.bytes);
+}
+
+void start_copy(std::byte* shared, const std::byte* global, int bytes, Gate* gate) {
+  sync_warp();
+  if (lane_index() != 0) return;
+  check_shared(shared);
+  check_shared(shared + bytes - 16);
+  if (!is_aligned(global)) fail("the source of a copy is not aligned to 16 bytes");
+  std::memset(shared, kPoison, bytes);
+  runner().state_of(gate).copies.push_back({shared, global, 0, bytes});
 }
 
 FourWords load_matrices(const std::byte* row) { return gather_matrices(row, /*transposed=*/false); }

@@ -3,29 +3,13 @@
 #include "compute/cuda/kernels/query_rows.h"
 #include "compute/cuda/kernels/reductions.h"
 #include "compute/cuda/kernels/runs.h"
+#include "compute/cuda/kernels/softmax_parts.h"
 #include "compute/cuda/kernels/table.h"
 
 namespace khipu::cuda {
 namespace {
 
 constexpr int kTileKeys = AttentionTask::kTileKeys, kSegmentRows = AttentionTask::kSegmentRows;
-
-// Adds a segment to those before it.
-struct Merge {
-  KHIPU_DEVICE Merge(SoftmaxPart& merged, SoftmaxPart next) {
-    const float maximum = fmaxf(merged.maximum, next.maximum);
-    earlier = quick_exponential(merged.maximum - maximum);
-    later = quick_exponential(next.maximum - maximum);
-    merged = {maximum, (*this)(merged.total, next.total)};
-  }
-  KHIPU_DEVICE float operator()(float merged, float next) const { return fmaf(merged, earlier, next * later); }
-
-  float earlier, later;
-};
-
-KHIPU_DEVICE size_t part_index(const AttentionTask& task, int segment, int token, int head) {
-  return (size_t{1} * segment * *task.tokens + token) * task.heads + head;
-}
 
 // Four threads bring channels [first, first + count) of a row, and zeros up to a multiple of 16. A null row is zeros.
 KHIPU_DEVICE void stage_row(TensorType type, const std::byte* row, int first, int count, std::byte* shared) {
@@ -49,12 +33,21 @@ KHIPU_DEVICE void stage_row(TensorType type, const std::byte* row, int first, in
   }
 }
 
+// Whether a tile's rows follow each other in a page, as they are needed, in whole lines of 128 bytes.
+KHIPU_DEVICE bool lies_in_tiles(const AttentionTask& task) {
+  static_assert(kPageRows % kTileKeys == 0);
+  const TrackView& track = task.track;
+  return !task.gathers && track.stride == 1 && track.key_type == TensorType::kF16 &&
+         track.value_type == TensorType::kF16 && track.key_width % 64 == 0 && track.value_width % 64 == 0;
+}
+
 // A warp has 16 queries, of which a lane holds a share of two.
 template <int Slab>
 class TiledAttention {
  public:
   using Task = AttentionTask;
   static constexpr int kThreads = 4 * kTileKeys, kLeastBlocks = Slab > 128 ? 2 : 3;
+  static constexpr bool kWaitsItself = true;
 
   KHIPU_DEVICE static void run(const Task& task) {
     const int splits = task.keeps_segments_apart() ? task.splits : 1;
@@ -66,14 +59,17 @@ class TiledAttention {
     int token = 0, head = 0;
     int first = 0, end = 0;
     SoftmaxPart part, merged;  // `part` has only this lane's share of the total
+
+    KHIPU_DEVICE bool sees(int row) const { return row >= first && row < end; }
   };
 
   KHIPU_DEVICE explicit TiledAttention(const Task& task)
       : task_(task),
-        tile_(task.tiles[block_index().x]),
+        tile_(task.tiles[*task.tile_count - 1 - block_index().x]),  // the latest queries have the most to do
         track_head_(block_index().y / task.slabs()),
         first_channel_(block_index().y % task.slabs() * Slab),
         channels_(std::min(task.track.value_width - first_channel_, int{Slab})),
+        copies_tiles_(lies_in_tiles(task)),
         rows_(task, (tile_.first + tile_.count - 1) / task.group(), track_head_) {
     if (!task.gathers) rows_.first = task.sights[tile_.first / task.group()].first;
 #pragma unroll
@@ -88,71 +84,128 @@ class TiledAttention {
     }
   }
 
-  KHIPU_DEVICE std::byte* keys_of(int row) const {
-    return shared_memory() + task_.tile_queries * task_.key_pitch() + (row / kTileKeys & 1) * task_.stage_bytes();
-  }
-  KHIPU_DEVICE std::byte* values_of(int row) const {
-    return keys_of(row) + (task_.track.values_in_keys ? 2 * first_channel_ : kTileKeys * task_.key_pitch());
+  // A tile of keys on the block's way through its segments.
+  struct Visit {
+    int row = 0, slot = 0;
+  };
+
+  KHIPU_DEVICE void advance(Visit& visit, int splits) const {
+    visit.row += kTileKeys;
+    if (visit.row % kSegmentRows == 0) visit.row += (splits - 1) * kSegmentRows;
+    if (++visit.slot == task_.slots) visit.slot = 0;
   }
 
+  KHIPU_DEVICE std::byte* keys_of(int slot) const {
+    return shared_memory() + task_.tile_queries * task_.key_pitch() + slot * task_.slot_bytes();
+  }
+  KHIPU_DEVICE std::byte* values_of(int slot) const {
+    return keys_of(slot) + (task_.track.values_in_keys ? 2 * first_channel_ : kTileKeys * task_.key_pitch());
+  }
+
+  // A warp brings its own. Those past the last are the step's first, and see no row.
   KHIPU_DEVICE void stage_queries() const {
     const int width = task_.track.key_width;
-    for (int index = thread_index() / 4; index < round_up(tile_.count, 16); index += kThreads / 4) {
-      const int query = tile_.first + std::min(index, tile_.count - 1);
-      const float* from =
-          task_.queries[query / task_.group()] + (track_head_ * task_.group() + query % task_.group()) * width;
-      auto* pairs = reinterpret_cast<HalfPair*>(shared_memory() + index * task_.key_pitch());
+    const auto row_of = [&](int half) {
+      return in_global(task_.queries[queries_[half].token]) + queries_[half].head * width;
+    };
+    const float* from[] = {row_of(0), row_of(1)};
+    const int index = 16 * warp_index() + lane_index() / 4;
 #pragma unroll 4
-      for (int at = 2 * (thread_index() % 4); at < round_up(width, 16); at += 8) {
-        pairs[at / 2] = at < width ? to_halves(within_halves(from[at]), within_halves(from[at + 1])) : 0;
+    for (int at = 4 * (lane_index() % 4); at < round_up(width, 16); at += 16) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const FourWords four = at < width ? *reinterpret_cast<const FourWords*>(from[half] + at) : FourWords{};
+        const auto value = [&](int word) { return within_halves(std::bit_cast<float>(four.words[word])); };
+        *reinterpret_cast<uint64_t*>(shared_memory() + (index + 8 * half) * task_.key_pitch() + 2 * at) =
+            to_halves(value(0), value(1)) | uint64_t{to_halves(value(2), value(3))} << 32;
       }
     }
   }
 
+  // Some of them may not be written yet, which does the L2 cache no harm.
+  KHIPU_DEVICE void prefetch_segment(int first_row) const {
+    constexpr int kLineBytes = 128;
+    const int end = std::min((first_row / kSegmentRows + 1) * kSegmentRows, rows_.end);
+    for (int row = std::max(first_row, rows_.first) + thread_index(); row < end; row += kThreads) {
+      const TrackView::Row stored = rows_[row];
+#pragma unroll 1
+      for (int at = 0; at < task_.track.key_bytes; at += kLineBytes) prefetch(stored.key + at);
+#pragma unroll 1
+      for (int at = 0; at < task_.track.value_bytes; at += kLineBytes) prefetch(stored.value + at);
+    }
+  }
+
+  // Eight threads bring each of two rows.
+  KHIPU_DEVICE static void copy_tile(const std::byte* from, int row_bytes, int bytes, std::byte* to, int pitch) {
+    const int index = thread_index() / 8, first = thread_index() % 8 * 16;
+    from += index * row_bytes + first;
+    to += index * pitch + first;
+#pragma unroll 2
+    for (int at = 0; at < bytes; at += 128) {
+      start_copy_of_16(to + at, from + at);
+      start_copy_of_16(to + at + 16 * pitch, from + at + 16 * row_bytes);
+    }
+  }
+
   // Rows that no query sees may not exist, and are zeros.
-  KHIPU_DEVICE void stage_tile(int first_row) const {
+  KHIPU_DEVICE void stage_tile(Visit visit) const {
     const TrackView& track = task_.track;
-    const int index = thread_index() / 4, row = first_row + index;
+    if (copies_tiles_ && visit.row >= rows_.first && visit.row + kTileKeys <= rows_.end) {
+      const TrackView::Row stored = rows_[visit.row];
+      copy_tile(stored.key, track.key_bytes, track.key_bytes, keys_of(visit.slot), task_.key_pitch());
+      if (track.values_in_keys) return;
+      return copy_tile(stored.value + 2 * first_channel_, track.value_bytes, 2 * channels_, values_of(visit.slot),
+                       task_.value_pitch());
+    }
+    const int index = thread_index() / 4, row = visit.row + index;
     const TrackView::Row stored = row >= rows_.first && row < rows_.end ? rows_[row] : TrackView::Row{};
 #pragma unroll 1
     for (int side = 0; side < (track.values_in_keys ? 1 : 2); ++side) {
       const bool key = side == 0;
-      stage_row(key ? track.key_type : track.value_type, key ? stored.key : stored.value, key ? 0 : first_channel_,
-                key ? track.key_width : channels_,
-                key ? keys_of(row) + index * task_.key_pitch() : values_of(row) + index * task_.value_pitch());
+      stage_row(
+          key ? track.key_type : track.value_type, key ? stored.key : stored.value, key ? 0 : first_channel_,
+          key ? track.key_width : channels_,
+          key ? keys_of(visit.slot) + index * task_.key_pitch() : values_of(visit.slot) + index * task_.value_pitch());
     }
-    end_group_of_copies();
   }
 
   KHIPU_DEVICE void attend(int splits) {
     const int first_segment = rows_.first / kSegmentRows + block_index().z;
-    if (first_segment * kSegmentRows >= rows_.end) return;
-    stage_queries();
-    for (int segment = first_segment; segment * kSegmentRows < rows_.end; segment += splits) {
-      const int first = std::max(segment * kSegmentRows, rows_.first / kTileKeys * kTileKeys);
-      const int end = std::min((segment + 1) * kSegmentRows, rows_.end);
+    Visit used{std::max(first_segment * kSegmentRows, rows_.first / kTileKeys * kTileKeys)}, fetched = used;
+    if (used.row >= rows_.end) return;
+    if (!task_.gathers && tile_.count <= 16) prefetch_segment(used.row);
+    wait_for_earlier_launches();
+    const bool has_queries = 16 * warp_index() < tile_.count;
+    // The first rounds only fetch.
+    for (int round = 1 - task_.slots; used.row < rows_.end;) {
+      const int segment = used.row / kSegmentRows, end = std::min((segment + 1) * kSegmentRows, rows_.end);
       queries_[0].part = queries_[1].part = {-INFINITY, 0};
 #pragma unroll
       for (MmaSums& sums : sums_) sums = {};
-      // The first round only fetches.
-      for (int row = first - kTileKeys; row < end; row += kTileKeys) {
-        wait_for_copies<0>();
-        sync_block();
-        if (row + kTileKeys < end) stage_tile(row + kTileKeys);
-        if (row >= first && 16 * warp_index() < tile_.count) add_tile(row);
+#pragma unroll 1
+      for (; used.row < end; ++round) {
+        if (round >= 0) {
+          wait_for_copies(task_.slots - 2);
+          sync_block();
+        }
+        if (fetched.row < rows_.end) stage_tile(fetched);
+        end_group_of_copies();
+        advance(fetched, splits);
+        if (round == -1 && has_queries) stage_queries();
+        if (round >= 0 && has_queries) add_tile(used);
+        if (round >= 0) advance(used, splits);
       }
       write_part<0>(segment, splits > 1);
       write_part<1>(segment, splits > 1);
     }
   }
 
-  KHIPU_DEVICE void add_tile(int first_row) {
+  KHIPU_DEVICE void add_tile(Visit visit) {
     const int lane = lane_index(), pitch = task_.key_pitch();
     const std::byte* query = shared_memory() + (16 * warp_index() + lane % 16) * pitch + lane / 16 * 16;
-    const std::byte* key = keys_of(first_row) + (lane % 8 + lane / 16 * 8) * pitch + lane / 8 % 2 * 16;
+    const std::byte* key = keys_of(visit.slot) + (lane % 8 + lane / 16 * 8) * pitch + lane / 8 % 2 * 16;
     MmaSums scores[kTileKeys / 8] = {};
-#pragma unroll 4
-    for (int at = 0; at < 2 * task_.track.key_width; at += 32) {
+    const auto add_sixteen_channels = [&](int at) {
       const FourWords queries = load_matrices(query + at);
 #pragma unroll
       for (int sixteen = 0; sixteen < kTileKeys / 16; ++sixteen) {
@@ -160,36 +213,72 @@ class TiledAttention {
         multiply_matrices(queries, keys.words[0], keys.words[1], scores[2 * sixteen]);
         multiply_matrices(queries, keys.words[2], keys.words[3], scores[2 * sixteen + 1]);
       }
+    };
+    // Without branches between them, loads run ahead of the MMAs.
+    if (task_.track.key_width == Slab) {
+#pragma unroll
+      for (int at = 0; at < 2 * Slab; at += 32) add_sixteen_channels(at);
+    } else {
+#pragma unroll 4
+      for (int at = 0; at < 2 * task_.track.key_width; at += 32) add_sixteen_channels(at);
     }
+    finish_scores(visit.row, scores);
     FourWords weights[kTileKeys / 16];
-    weigh<0>(first_row, scores, weights);
-    weigh<1>(first_row, scores, weights);
+    const float kept[] = {weigh<0>(scores, weights), weigh<1>(scores, weights)};
+    if (kept[0] != 1 || kept[1] != 1) {
+#pragma unroll
+      for (int value = 0; value < Slab / 2; ++value) sums_[value / 4].values[value % 4] *= kept[value % 4 / 2];
+    }
 
     const int value_pitch = task_.track.values_in_keys ? pitch : task_.value_pitch();
-    const std::byte* value = values_of(first_row) + lane % 16 * value_pitch + lane / 16 * 16;
+    const std::byte* value = values_of(visit.slot) + lane % 16 * value_pitch + lane / 16 * 16;
+    channels_ == Slab ? add_values(weights, value, value_pitch, Slab)
+                      : add_values(weights, value, value_pitch, channels_);
+  }
+
+  KHIPU_DEVICE void add_values(const FourWords (&weights)[kTileKeys / 16], const std::byte* value, int pitch,
+                               int channels) {
 #pragma unroll
-    for (int channel = 0; channel < Slab; channel += 16) {
-      if (channel >= channels_) break;
+    for (int sixteen = 0; sixteen < kTileKeys / 16; ++sixteen) {
 #pragma unroll
-      for (int sixteen = 0; sixteen < kTileKeys / 16; ++sixteen) {
-        const FourWords values = load_transposed_matrices(value + 16 * sixteen * value_pitch + 2 * channel);
+      for (int channel = 0; channel < Slab; channel += 16) {
+        if (channel >= channels) break;
+        const FourWords values = load_transposed_matrices(value + 16 * sixteen * pitch + 2 * channel);
         multiply_matrices(weights[sixteen], values.words[0], values.words[1], sums_[channel / 8]);
         multiply_matrices(weights[sixteen], values.words[2], values.words[3], sums_[channel / 8 + 1]);
       }
     }
   }
 
+  KHIPU_DEVICE void finish_scores(int first_row, MmaSums (&scores)[kTileKeys / 8]) const {
+    // body(query, row, score)
+    const auto for_scores = [&](const auto& body) {
+#pragma unroll
+      for (int index = 0; index < kTileKeys / 2; ++index) {
+        body(queries_[index % 4 / 2], first_row + index / 4 * 8 + lane_index() % 4 * 2 + index % 2,
+             scores[index / 4].values[index % 4]);
+      }
+    };
+    if (!only_scales(task_)) {
+      return for_scores([&](const Query& query, int row, float& score) {
+        score = query.sees(row) ? score_of(task_, query.token, query.head, row, score) : -INFINITY;
+      });
+    }
+    for_scores([&](const Query& /*query*/, int /*row*/, float& score) { score *= task_.scale; });
+    if (first_row >= std::max(queries_[0].first, queries_[1].first) &&
+        first_row + kTileKeys <= std::min(queries_[0].end, queries_[1].end))
+      return;
+    for_scores([&](const Query& query, int row, float& score) { score = query.sees(row) ? score : -INFINITY; });
+  }
+
+  // Returns what the query's earlier sums are to be multiplied by.
   template <int Half>
-  KHIPU_DEVICE void weigh(int first_row, MmaSums (&scores)[kTileKeys / 8], FourWords (&weights)[kTileKeys / 16]) {
+  KHIPU_DEVICE float weigh(const MmaSums (&scores)[kTileKeys / 8], FourWords (&weights)[kTileKeys / 16]) {
     Query& query = queries_[Half];
     float maximum = query.part.maximum;
 #pragma unroll
-    for (int index = 0; index < kTileKeys / 4; ++index) {
-      const int row = first_row + index / 2 * 8 + lane_index() % 4 * 2 + index % 2;
-      float& score = scores[index / 2].values[2 * Half + index % 2];
-      score = row >= query.first && row < query.end ? score_of(task_, query.token, query.head, row, score) : -INFINITY;
-      maximum = fmaxf(maximum, score);
-    }
+    for (const MmaSums& eight : scores)
+      maximum = fmaxf(maximum, fmaxf(eight.values[2 * Half], eight.values[2 * Half + 1]));
     maximum = over_lanes<4>(maximum, Maximum());
     const float base = maximum == -INFINITY ? 0 : maximum;
     const float kept = quick_exponential(query.part.maximum - base);
@@ -201,8 +290,8 @@ class TiledAttention {
       query.part.total += first + second;
       weights[eight / 2].words[eight % 2 * 2 + Half] = to_halves(first, second);
     }
-#pragma unroll
-    for (MmaSums& sums : sums_) sums.values[2 * Half] *= kept, sums.values[2 * Half + 1] *= kept;
+    // Before its first row it has only zeros.
+    return maximum == -INFINITY ? 1 : kept;
   }
 
   template <int Half>
@@ -216,50 +305,32 @@ class TiledAttention {
     if (!merges) query.merged = part;
     const size_t index = part_index(task_, apart ? later : 0, query.token, query.head);
     if (lane_index() % 4 == 0 && first_channel_ == 0) task_.parts[index] = query.merged;
-    float* sums = task_.sums + index * task_.track.value_width + first_channel_ + lane_index() % 4 * 2;
+    auto* sums = reinterpret_cast<TwoFloats*>(task_.sums + index * task_.track.value_width + first_channel_);
+    sums += lane_index() % 4;
+    // Some at a time, with their loads first.
+    constexpr int kAtOnce = 8;
 #pragma unroll
-    for (int value = 0; value < Slab / 4; ++value) {
-      if (value / 2 * 8 >= channels_) break;
-      float& sum = sums[value / 2 * 8 + value % 2];
-      const float own = sums_[value / 2].values[2 * Half + value % 2];
-      sum = merges ? merge(sum, own) : own;
+    for (int first = 0; first < Slab / 8; first += kAtOnce) {
+      TwoFloats earlier[kAtOnce] = {};
+#pragma unroll
+      for (int own = 0; own < kAtOnce; ++own) {
+        if (merges && 8 * (first + own) < channels_) earlier[own] = sums[4 * (first + own)];
+      }
+#pragma unroll
+      for (int own = 0; own < kAtOnce; ++own) {
+        const TwoFloats two{sums_[first + own].values[2 * Half], sums_[first + own].values[2 * Half + 1]};
+        if (8 * (first + own) < channels_) sums[4 * (first + own)] = merges ? merge(earlier[own], two) : two;
+      }
     }
   }
 
   const Task& task_;
   const QueryTile tile_;
   const int track_head_, first_channel_, channels_;
+  const bool copies_tiles_;
   QueryRows rows_;  // that any of the tile's queries sees
   Query queries_[2];
   MmaSums sums_[Slab / 8];
-};
-
-struct MergeParts {
-  using Task = AttentionTask;
-  static constexpr int kThreads = 128;
-
-  KHIPU_DEVICE static void run(const Task& task) {
-    const int token = block_index().x, head = block_index().y, width = task.track.value_width;
-    if (token >= *task.tokens) return;
-    const QueryRows rows(task, token, head / task.group());
-    const int segments =
-        task.keeps_segments_apart() ? divide_up(rows.end, kSegmentRows) - rows.first / kSegmentRows : 1;
-    const size_t first = part_index(task, 0, token, head), apart = part_index(task, 1, 0, 0);
-    for (int at = thread_index(); at < width; at += kThreads) {
-      float result = 0;
-      if (rows.first < rows.end) {
-        SoftmaxPart whole = task.parts[first];
-        float sum = task.sums[first * width + at];
-#pragma unroll 8
-        for (int segment = 1; segment < segments; ++segment) {
-          const size_t index = first + segment * apart;
-          sum = Merge(whole, task.parts[index])(sum, task.sums[index * width + at]);
-        }
-        result = sum * final_factor(task, head, whole);
-      }
-      task.result[token][head * width + at] = result;
-    }
-  }
 };
 
 }  // namespace
@@ -268,7 +339,6 @@ void add_attention_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(make_kernel<TiledAttention<64>>(AttentionTask::tiled_name(64)));
   kernels.push_back(make_kernel<TiledAttention<128>>(AttentionTask::tiled_name(128)));
   kernels.push_back(make_kernel<TiledAttention<256>>(AttentionTask::tiled_name(256)));
-  kernels.push_back(make_kernel<MergeParts>(AttentionTask::kMergeName));
 }
 
 }  // namespace khipu::cuda

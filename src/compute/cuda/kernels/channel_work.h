@@ -1,8 +1,9 @@
 // Row work that reads nothing but rows of floats.
 #pragma once
 
+#include "compute/cuda/kernels/octets.h"
+#include "compute/cuda/kernels/quick_math.h"
 #include "compute/cuda/kernels/row_team.h"
-#include "compute/scalar_math.h"
 
 namespace khipu::cuda {
 
@@ -21,10 +22,6 @@ KHIPU_DEVICE void apply(const CopyWork& work, int row) {
       });
 }
 
-struct TwoFloats {
-  float first, second;
-};
-
 KHIPU_DEVICE void apply(const PairWork& work, int row) {
   for_loaded(
       work.width,
@@ -38,15 +35,16 @@ KHIPU_DEVICE void apply(const PairWork& work, int row) {
 
 KHIPU_DEVICE void apply(const ActivateWork& work, int row) {
   const bool is_gate = work.factors.data != nullptr;
-  const float limit = work.limit > 0 ? work.limit : INFINITY;
+  const Gating gating = Gating::of(work.activation, work.limit);
   for_loaded(
       work.width,
       [&](int at) {
         return TwoFloats{work.input[row][at], is_gate ? work.factors[row][at] : 1};
       },
       [&](int at, TwoFloats two) {
-        const float factor = is_gate ? gated_factor(work.activation, within(two.second, limit)) : 1;
-        work.result[row][at] = activated(work.activation, at_most(two.first, limit)) * factor;
+        if (is_gate && gating.applies) return void(work.result[row][at] = gated(gating, two.first, two.second));
+        work.result[row][at] = activated(work.activation, at_most(two.first, gating.limit)) *
+                               within(two.second, is_gate ? gating.limit : 1);
       });
 }
 
@@ -60,8 +58,17 @@ KHIPU_DEVICE float mean_of(const float* values, int count) {
 template <class Team>
 KHIPU_DEVICE float mean_square_of(const float* values, float centre, int count) {
   float sum = 0;
-  for_floats<Team>(values, count, [&](int /*at*/, float value) { sum = fmaf(value - centre, value - centre, sum); });
+  if constexpr (std::is_same_v<Team, RowTeam>) {
+    for_each(octets_in(count),
+             [&](int octet) { sum = Octet::of(values, count, octet).add_squares(centre, count, octet, sum); });
+  } else {
+    for_floats<Team>(values, count, [&](int /*at*/, float value) { sum = fmaf(value - centre, value - centre, sum); });
+  }
   return Team::over(sum, Sum()) / static_cast<float>(count);
+}
+
+KHIPU_DEVICE float norm_factor(const NormWork& work, float mean_square) {
+  return 1 / sqrtf(mean_square + work.epsilon);
 }
 
 KHIPU_DEVICE void apply(const NormWork& work, int row) {
@@ -69,7 +76,7 @@ KHIPU_DEVICE void apply(const NormWork& work, int row) {
     using Team = decltype(team);
     const float* input = work.input[row] + run * work.run_width;
     const float centre = work.centred ? mean_of<Team>(input, work.run_width) : 0;
-    const float factor = 1 / sqrtf(mean_square_of<Team>(input, centre, work.run_width) + work.epsilon);
+    const float factor = norm_factor(work, mean_square_of<Team>(input, centre, work.run_width));
     fill<Team>(work.result[row] + run * work.run_width, work.run_width, [&](int at) {
       const float value = (input[at] - centre) * factor * work.weight[run * work.weight_period + at];
       return work.bias == nullptr ? value : value + work.bias[run * work.weight_period + at];
@@ -128,16 +135,30 @@ KHIPU_DEVICE void apply(const AnglesWork& work, int row) {
   });
 }
 
-KHIPU_DEVICE void apply(const RopeWork& work, int row) {
-  const float* input = work.input[row];
-  fill(work.result[row], work.width, [&](int at) {
-    const int turned = at % work.head_width - work.first_channel;
-    if (turned < 0 || turned >= 2 * work.pairs) return input[at];
+// What a rotation does to one channel of a head.
+struct Turn {
+  int pair = -1;  // negative: nothing
+  int to_other = 0;
+
+  KHIPU_DEVICE Turn(const RopeWork& work, int channel) {
+    const int turned = channel - work.first_channel;
+    if (turned < 0 || turned >= 2 * work.pairs) return;
     const bool second = work.adjacent ? turned % 2 == 1 : turned >= work.pairs;
     const int apart = work.adjacent ? 1 : work.pairs;
-    const int pair = work.adjacent ? turned / 2 : turned - (second ? apart : 0);
-    const float other = second ? input[at - apart] : -input[at + apart];
-    return input[at] * work.angles[row][pair] + other * work.angles[row][work.pairs + pair];
+    pair = work.adjacent ? turned / 2 : turned - (second ? apart : 0);
+    to_other = second ? -apart : apart;
+  }
+  KHIPU_DEVICE float operator()(float own, float other, float cosine, float sine) const {
+    return own * cosine + (to_other < 0 ? other : -other) * sine;
+  }
+};
+
+KHIPU_DEVICE void apply(const RopeWork& work, int row) {
+  const float *input = work.input[row], *angles = work.angles[row];
+  fill(work.result[row], work.width, [&](int at) {
+    const Turn turn(work, at % work.head_width);
+    if (turn.pair < 0) return input[at];
+    return turn(input[at], input[at + turn.to_other], angles[turn.pair], angles[work.pairs + turn.pair]);
   });
 }
 
@@ -147,26 +168,16 @@ KHIPU_DEVICE void apply(const GivenWork& work, int row) {
 }
 
 KHIPU_DEVICE void apply(const RoundWork& work, int row) {
-  const int steps = divide_up(work.columns, kStepColumns);
+  const bool few = RoundedRows::are_few(*work.result.tokens);
   for_parts(work.parts, work.columns, [&](auto team, int part) {
     using Team = decltype(team);
     const float* input = work.input[row] + part * work.columns;
     float largest = 0;
     for_floats<Team>(input, work.columns, [&](int /*at*/, float value) { largest = fmaxf(largest, fabsf(value)); });
-    // It brings the largest to between 2^13 and 2^14.
-    const int exponent = std::clamp(std::bit_cast<int>(Team::over(largest, Maximum())) >> 23, 20, 250);
-    const auto factor = std::bit_cast<float>((267 - exponent) << 23);
-    const int token = part * work.part_rows + row;
-    if (Team::member() == 0) work.result.factors[token] = std::bit_cast<float>((exponent - 13) << 23);
-    auto* tile =
-        reinterpret_cast<FourWords*>(work.result.halves + size_t{kStepTokenBytes} * steps * (token / kTileTokens));
-    for_each<Team>(steps * kStepColumns / 8, [&](int octet) {
-      const auto value = [&](int at) { return 8 * octet + at < work.columns ? input[8 * octet + at] * factor : 0; };
-      FourWords halves;
-#pragma unroll
-      for (int pair = 0; pair < 4; ++pair) halves.words[pair] = to_halves(value(2 * pair), value(2 * pair + 1));
-      tile[(octet / 16 * 4 + octet % 4) * kWarpLanes + token % kTileTokens * 4 + octet / 4 % 4] = halves;
-    });
+    const RowRounder rounder(work.result, few, part * work.part_rows + row, Team::over(largest, Maximum()));
+    if (Team::member() == 0) rounder.write_factor();
+    for_each<Team>(octets_in(work.columns),
+                   [&](int octet) { rounder.write(Octet::of(input, work.columns, octet), octet); });
   });
 }
 

@@ -5,12 +5,10 @@
 #include <numeric>
 
 #include "compute/cuda/kernels/hardware.h"
+#include "compute/cuda/tasks/tiles.h"
 #include "formats/codebooks.h"
-#include "formats/tensor_type.h"
 
 namespace khipu::cuda {
-
-inline constexpr int kRunValues = 32;
 
 // Value i is scales[i / 16] * (byte i of `quants` - offset) - mins[i / 16].
 struct QuantRun {
@@ -27,8 +25,9 @@ struct QuantRun {
   }
 };
 
-// A block whose address is a multiple of `Alignment`, which decides how wide its loads are.
-template <int Alignment>
+// A block whose address is a multiple of `Alignment`, which decides how wide its loads are. Where that is 16, a load's
+// pieces of 16 bytes may lie apart.
+template <int Alignment, int PiecesApart = 16>
 struct BlockBytes {
   const uint8_t* bytes;
 
@@ -49,7 +48,7 @@ struct BlockBytes {
     if constexpr (Alignment == 16) {
 #pragma unroll
       for (int four = 0; four < Count / 4; ++four) {
-        const FourWords loaded = reinterpret_cast<const FourWords*>(bytes + at)[four];
+        const FourWords loaded = *reinterpret_cast<const FourWords*>(bytes + at + four * PiecesApart);
 #pragma unroll
         for (int word = 0; word < 4; ++word) words[4 * four + word] = loaded.words[word];
       }
@@ -125,18 +124,42 @@ KHIPU_DEVICE void read_small(Block block, QuantRun& run) {
   run.set(HasMin ? 0 : 1 << (Bits - 1), block.half(0), block.half(0), HasMin ? -block.half(2) : 0);
 }
 
-template <int Bits, class Block>
-KHIPU_DEVICE void read_q45_k(Block block, int index, QuantRun& run) {
+template <class Block>
+KHIPU_DEVICE void set_q45_k_scales(Block block, int index, QuantRun& run) {
   uint32_t head[4];
   block.template load<4>(0, head);
   const auto sub = [&](uint32_t own, int nibble) {
     const uint32_t four = index < 4 ? own & 0x3f3f3f3fU : (head[3] >> nibble & 0x0f0f0f0fU) | (own >> 2 & 0x30303030U);
     return static_cast<float>(four >> (index % 4 * 8) & 255);
   };
-  block.template add_stripe<4>((Bits == 5 ? 48 : 16) + index / 2 * 32, index % 2 * 4, run);
-  if constexpr (Bits == 5) block.template add_stripe<1, 4>(16, index, run);
   const float scale = from_half(head[0] & 0xffff) * sub(head[1], 0);
   run.set(0, scale, scale, from_half(head[0] >> 16) * sub(head[2], 4));
+}
+
+template <class Block>
+KHIPU_DEVICE void read_q6_k(Block block, int index, float scale, QuantRun& run) {
+  block.template add_stripe<4>(index / 4 * 64 + index % 2 * 32, index / 2 % 2 * 4, run);
+  block.template add_stripe<2, 4>(128 + index / 4 * 32, index % 4 * 2, run);
+  run.set(32, scale * block.signed_byte(192 + 2 * index), scale * block.signed_byte(193 + 2 * index));
+}
+
+// For the types whose block is one run: its scale, and then its quants.
+template <TensorType Type, class Scale, class Quants>
+KHIPU_DEVICE void read_scaled_run(Scale scale, Quants quants, QuantRun& run) {
+  if constexpr (Type == TensorType::kQ8_0) {
+    quants.template load<8>(0, run.quants);
+#pragma unroll
+    for (uint32_t& word : run.quants) word ^= 0x80808080U;
+    run.set(128, scale.half(0), scale.half(0));
+  } else if constexpr (Type == TensorType::kQ4_0) {
+    quants.load_nibbles(0, run.quants);
+    run.set(8, scale.half(0), scale.half(0));
+  } else {
+    static_assert(Type == TensorType::kMXFP4);
+    const auto power = std::bit_cast<float>(scale[0] < 2 ? 0x200000 << scale[0] : (scale[0] - 1) << 23);
+    quants.load_nibbles(0, run.quants);
+    look_up<kFp4Table>(run, power, power);
+  }
 }
 
 KHIPU_DEVICE float nvfp4_scale(int byte) {
@@ -253,20 +276,13 @@ KHIPU_DEVICE QuantRun read_run(const std::byte* row, unsigned number, const void
                                                           number / kBlockRuns<Type> * kBlockBytes<Type>};
   const int index = number % kBlockRuns<Type>;
   QuantRun run;
-  if constexpr (Type == kQ8_0) {
-    block.template load<8>(2, run.quants);
-#pragma unroll
-    for (uint32_t& word : run.quants) word ^= 0x80808080U;
-    run.set(128, block.half(0), block.half(0));
-  } else if constexpr (Type == kQ4_0 || Type == kQ4_1 || Type == kQ5_0 || Type == kQ5_1) {
-    read_small<Type == kQ4_0 || Type == kQ4_1 ? 4 : 5, Type == kQ4_1 || Type == kQ5_1>(block, run);
+  if constexpr (Type == kQ8_0 || Type == kQ4_0 || Type == kMXFP4) {
+    read_scaled_run<Type>(block, decltype(block){block.bytes + kBlockBytes<Type> % 16}, run);
+  } else if constexpr (Type == kQ4_1 || Type == kQ5_0 || Type == kQ5_1) {
+    read_small<Type == kQ4_1 ? 4 : 5, Type == kQ4_1 || Type == kQ5_1>(block, run);
   } else if constexpr (Type == kIQ4_NL) {
     block.load_nibbles(2, run.quants);
     look_up<kIq4Table>(run, block.half(0), block.half(0));
-  } else if constexpr (Type == kMXFP4) {
-    const auto scale = std::bit_cast<float>(block[0] < 2 ? 0x200000 << block[0] : (block[0] - 1) << 23);
-    block.load_nibbles(1, run.quants);
-    look_up<kFp4Table>(run, scale, scale);
   } else if constexpr (Type == kNVFP4) {
     block.template load_nibbles<2>(4 + 16 * index, run.quants);
     block.template load_nibbles<2>(12 + 16 * index, run.quants + 4);
@@ -290,12 +306,11 @@ KHIPU_DEVICE QuantRun read_run(const std::byte* row, unsigned number, const void
     block.template add_stripe<1, 2>(0, index, run);
     run.set(4, scale(2 * index), scale(2 * index + 1));
   } else if constexpr (Type == kQ4_K || Type == kQ5_K) {
-    read_q45_k<Type == kQ4_K ? 4 : 5>(block, index, run);
+    block.template add_stripe<4>((Type == kQ5_K ? 48 : 16) + index / 2 * 32, index % 2 * 4, run);
+    if constexpr (Type == kQ5_K) block.template add_stripe<1, 4>(16, index, run);
+    set_q45_k_scales(block, index, run);
   } else if constexpr (Type == kQ6_K) {
-    block.template add_stripe<4>(index / 4 * 64 + index % 2 * 32, index / 2 % 2 * 4, run);
-    block.template add_stripe<2, 4>(128 + index / 4 * 32, index % 4 * 2, run);
-    run.set(32, block.half(208) * block.signed_byte(192 + 2 * index),
-            block.half(208) * block.signed_byte(193 + 2 * index));
+    read_q6_k(block, index, block.half(208), run);
   } else if constexpr (Type == kTQ1_0) {
     read_tq1_0(block, index, run);
   } else if constexpr (Type == kTQ2_0) {

@@ -10,8 +10,8 @@ namespace {
 // A warp takes one row for eight tokens.
 struct FloatProduct {
   using Task = ProductTask;
-  static constexpr int kThreads = Task::block_rows(Task::Kind::kFloats) * kWarpLanes;
-  static constexpr int kTokens = Task::batch_tokens(Task::Kind::kFloats);
+  static constexpr int kThreads = Task::kFloatRows * kWarpLanes;
+  static constexpr int kTokens = Task::kFloatTokens;
 
   // Each round halves the tokens that a lane is left with. Lane l ends with the sum of token l / 4.
   KHIPU_DEVICE static float sum_over_lanes(float (&sums)[kTokens]) {
@@ -28,7 +28,7 @@ struct FloatProduct {
   }
 
   KHIPU_DEVICE static void run(const Task& task) {
-    const BlockShare share = find_share<Task::Kind::kFloats>(task);
+    const BlockShare share = find_share(task, kTokens, Task::kFloatRows);
     const int row = share.first_row + warp_index();
     if (share.batch.count == 0 || row >= share.matrix.rows) return;
     const ProductEnds ends = task.ends[block_index().z];
@@ -60,7 +60,7 @@ struct FloatProduct {
 }  // namespace
 
 void add_float_product_kernels(std::vector<Kernel>& kernels) {
-  kernels.push_back(make_kernel<FloatProduct>(ProductTask::kernel_name(ProductTask::Kind::kFloats, TensorType::kF32)));
+  kernels.push_back(make_kernel<FloatProduct>(ProductTask::kFloatsName));
 }
 
 }  // namespace khipu::cuda

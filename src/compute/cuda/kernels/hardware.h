@@ -1,4 +1,5 @@
-// All that kernels use of the hardware. Without nvcc these are declarations, which emulator/ defines.
+// What kernels use of the hardware, beside gates.h and group_products.h. Without nvcc these are declarations, which
+// emulator/ defines.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +13,10 @@ inline constexpr int kWarpLanes = 32;
 
 // Two 16-bit floats, the first in the low bits.
 using HalfPair = uint32_t;
+
+struct alignas(8) TwoFloats {
+  float first, second;
+};
 
 struct alignas(16) FourWords {
   uint32_t words[4];
@@ -33,24 +38,56 @@ KHIPU_DEVICE int thread_index() { return threadIdx.x; }
 KHIPU_DEVICE Grid block_index() { return {int(blockIdx.x), int(blockIdx.y), int(blockIdx.z)}; }
 KHIPU_DEVICE int grid_width() { return gridDim.x; }
 KHIPU_DEVICE std::byte* shared_memory() {
-  extern __shared__ FourWords shared[];
+  extern __shared__ __align__(1024) FourWords shared[];
   return reinterpret_cast<std::byte*>(shared);
 }
 
 KHIPU_DEVICE void sync_block() { __syncthreads(); }
 KHIPU_DEVICE void sync_warp() { __syncwarp(); }
 KHIPU_DEVICE float from_lane_xor(float value, int bits) { return __shfl_xor_sync(~0U, value, bits); }
+KHIPU_DEVICE int uniform_warp_index() { return __shfl_sync(~0U, threadIdx.x / kWarpLanes, 0); }
 KHIPU_DEVICE uint32_t lanes_where(bool holds) { return __ballot_sync(~0U, holds); }
 KHIPU_DEVICE int add_atomically(int* total, int term) { return atomicAdd(total, term); }
+
+KHIPU_DEVICE void wait_for_earlier_launches() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+KHIPU_DEVICE void let_next_launch_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+template <class Item>
+KHIPU_DEVICE Item* in_global(Item* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+KHIPU_DEVICE void prefetch(const std::byte* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
+KHIPU_DEVICE uint64_t evict_first() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
 
 KHIPU_DEVICE uint32_t shared_address(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
 KHIPU_DEVICE void start_copy_of_16(std::byte* shared, const std::byte* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)), "l"(global) : "memory");
 }
+KHIPU_DEVICE void start_passing_copy_of_16(std::byte* shared, const std::byte* global) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "l"(evict_first())
+               : "memory");
+}
 KHIPU_DEVICE void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int Unfinished>
-KHIPU_DEVICE void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Unfinished) : "memory");
+template <int Least = 0>
+KHIPU_DEVICE void wait_for_copies(int unfinished) {
+  if constexpr (Least < 7) {
+    if (unfinished > Least) return wait_for_copies<Least + 1>(unfinished);
+  }
+  asm volatile("cp.async.wait_group %0;" ::"n"(Least) : "memory");
 }
 
 KHIPU_DEVICE FourWords load_matrices(const std::byte* row) {
@@ -109,6 +146,11 @@ KHIPU_DEVICE float quick_power_of_two(float exponent) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
   return power;
 }
+KHIPU_DEVICE float quick_reciprocal(float value) {
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(value));
+  return reciprocal;
+}
 KHIPU_DEVICE void sine_and_cosine(float half_turns, float& sine, float& cosine) {
   sincospif(half_turns, &sine, &cosine);
 }
@@ -121,9 +163,19 @@ constexpr int least_blocks() {
 }
 
 template <class Body>
+constexpr bool waits_itself() {
+  if constexpr (requires { Body::kWaitsItself; }) return Body::kWaitsItself;
+  return false;
+}
+
+template <class Body>
 __global__ void __launch_bounds__(Body::kThreads, least_blocks<Body>())
     enter(const __grid_constant__ typename Body::Task task) {
+  let_next_launch_start();
+  if constexpr (!waits_itself<Body>()) wait_for_earlier_launches();
   Body::run(task);
+  // The next launch waits only for this one, so this one must not end first, even if it has no work.
+  if (blockIdx.x + blockIdx.y + blockIdx.z == 0) wait_for_earlier_launches();
 }
 
 #else
@@ -141,18 +193,29 @@ void sync_block();
 void sync_warp();
 float from_lane_xor(float value, int bits);
 uint32_t lanes_where(bool holds);
+// The compiler knows that the lanes agree on this one, and computes what follows from it once for all.
+inline int uniform_warp_index() { return thread_index() / kWarpLanes; }
 
 // Returns what was there.
 int add_atomically(int* total, int term);
 
-// Waiting ends all the thread's own groups but the last `Unfinished`. Other threads see them after a barrier.
+// From sm_90 on, a launch starts while earlier ones still run. Until a thread has waited for them, it may read only
+// what no kernel writes, such as weights and the step's tables, and may write only shared memory.
+inline void wait_for_earlier_launches() {}
+// The compiler cannot tell where a pointer that was itself loaded leads, and would use slower instructions for it.
+template <class Item>
+Item* in_global(Item* pointer) {
+  return pointer;
+}
+// Into the L2 cache.
+inline void prefetch(const std::byte* /*global*/) {}
+
+// Waiting ends all the thread's own groups but the last `unfinished`. Other threads see them after a barrier.
 void start_copy_of_16(std::byte* shared, const std::byte* global);
 void end_group_of_copies();
 void wait_for_copies(int unfinished);
-template <int Unfinished>
-void wait_for_copies() {
-  wait_for_copies(Unfinished);
-}
+// For bytes that are read once. They leave the L2 cache first, so that activations and code stay.
+inline void start_passing_copy_of_16(std::byte* shared, const std::byte* global) { start_copy_of_16(shared, global); }
 
 // Four matrices of 8 by 8 halves. Lane l names row l % 8 of matrix l / 8, and gets a word of each as an MMA wants it.
 FourWords load_matrices(const std::byte* row);
@@ -172,6 +235,7 @@ HalfPair multiply_add_halves(HalfPair left, HalfPair right, HalfPair term);
 
 // To about 22 bits, but exactly 1 for 0, and 0 for minus infinity.
 float quick_power_of_two(float exponent);
+inline float quick_reciprocal(float value) { return 1 / value; }
 void sine_and_cosine(float half_turns, float& sine, float& cosine);
 
 template <class Body>
@@ -181,10 +245,11 @@ void enter(const void* task) {
 
 #endif
 
-KHIPU_DEVICE int lane_index() { return thread_index() % kWarpLanes; }
-KHIPU_DEVICE int warp_index() { return thread_index() / kWarpLanes; }
+KHIPU_DEVICE int lane_index() { return thread_index() & (kWarpLanes - 1); }
+KHIPU_DEVICE int warp_index() { return static_cast<int>(static_cast<unsigned>(thread_index()) / kWarpLanes); }
 
-// A kernel's body has a Task, kThreads and a static run(), and may want kLeastBlocks to fit a multiprocessor.
+// A kernel's body has a Task, kThreads and a static run(), and may want kLeastBlocks to fit a multiprocessor. With
+// kWaitsItself it calls wait_for_earlier_launches().
 template <class Body>
 Kernel make_kernel(std::string name) {
   return {std::move(name), Body::kThreads, reinterpret_cast<const void*>(&enter<Body>)};

@@ -10,7 +10,7 @@ namespace {
 // Lane l keeps a softmax of its own over rows l, l + 32 and so on.
 struct PlainAttention {
   using Task = AttentionTask;
-  static constexpr int kThreads = kWarpLanes;
+  static constexpr int kThreads = kWarpLanes, kLeastBlocks = 1;
 
   KHIPU_DEVICE static void run(const Task& task) {
     const int token = block_index().x, head = block_index().y, value_run = block_index().z, lane = lane_index();

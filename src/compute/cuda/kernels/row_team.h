@@ -6,7 +6,6 @@
 
 namespace khipu::cuda {
 
-inline constexpr int kRowThreads = 512;
 using RowTeam = BlockTeam<kRowThreads>;
 
 template <class Team = RowTeam, class Body>
@@ -49,7 +48,7 @@ KHIPU_DEVICE void fill(float* result, int count, const Compute& compute) {
 // body(team, part). A warp takes each part if there are enough of them, and otherwise the block takes them in turn.
 template <class Body>
 KHIPU_DEVICE void for_parts(int parts, int width, const Body& body) {
-  if (width > 2 * kRowThreads && parts < 8) {
+  if (width > kWidestWarpRun && parts < (width > 2 * kRowThreads ? 8 : 2)) {
     for (int part = 0; part < parts; ++part) body(RowTeam(), part);
   } else {
     for (int part = warp_index(); part < parts; part += kRowThreads / kWarpLanes) body(WarpTeam(), part);

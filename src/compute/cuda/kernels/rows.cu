@@ -6,17 +6,19 @@
 namespace khipu::cuda {
 namespace {
 
-struct RowChain {
+struct Interpreter {
   using Task = RowsTask;
   static constexpr int kThreads = kRowThreads, kLeastBlocks = 2;
+  static constexpr bool kWaitsItself = true;
 
   KHIPU_DEVICE static void run(const Task& task) {
-    if (block_index().x >= *task.tokens * task.rows_per_token) return;
-    const int row = task.rows == nullptr ? block_index().x : task.rows[block_index().x];
+    if (block_index().x >= *task.choice.tokens * task.choice.rows_per_token) return;
     // Fetched at once, or each piece of work would start by waiting for its own description.
     auto* words = reinterpret_cast<uint64_t*>(shared_memory() + Task::kScratchBytes);
     for_each(task.work_count * sizeof(RowWork) / 8,
              [&](int at) { words[at] = reinterpret_cast<const uint64_t*>(task.work)[at]; });
+    wait_for_earlier_launches();
+    const int row = task.choice.row_of(block_index().x);
     for (int index = 0; index < task.work_count; ++index) {
       sync_block();
       const RowWork& work = reinterpret_cast<const RowWork*>(words)[index];
@@ -56,7 +58,7 @@ struct Transfer {
 }  // namespace
 
 void add_row_kernels(std::vector<Kernel>& kernels) {
-  kernels.push_back(make_kernel<RowChain>(RowsTask::kName));
+  kernels.push_back(make_kernel<Interpreter>(RowsTask::kName));
   kernels.push_back(make_kernel<Transfer>(TransferTask::kName));
 }
 

@@ -56,7 +56,9 @@ KHIPU_DEVICE void for_values(const TypedRow& row, int number, const Body& body) 
 class QuantHalves {
  public:
   QuantHalves() = default;
-  KHIPU_DEVICE explicit QuantHalves(const QuantRun& run) : raised_offset_((kHalfOf1024 + run.offset) * 0x10001U) {
+  // With `sixteenths`, the run has no offset, and its quants are in the high nibbles.
+  KHIPU_DEVICE explicit QuantHalves(const QuantRun& run, bool sixteenths = false)
+      : base_((sixteenths ? kHalfOf64 : kHalfOf1024) * 0x10001U), raised_offset_(base_ + run.offset * 0x10001U) {
 #pragma unroll
     for (int word = 0; word < 8; ++word) quants_[word] = run.quants[word];
 #pragma unroll
@@ -71,8 +73,8 @@ class QuantHalves {
     FourWords pairs;
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair) {
-      // A byte under the bits of 1024 is that much more.
-      const HalfPair raised = pick_bytes(quants_[2 * index + pair / 2], kHalfOf1024, pair % 2 == 0 ? 0x5150 : 0x5352);
+      // A byte under the bits of 1024 is that much more, and under those of 64 a sixteenth of that.
+      const HalfPair raised = pick_bytes(quants_[2 * index + pair / 2], base_, pair % 2 == 0 ? 0x5150 : 0x5352);
       pairs.words[pair] =
           multiply_add_halves(subtract_halves(raised, raised_offset_), scales_[index / 2], terms_[index / 2]);
     }
@@ -80,19 +82,19 @@ class QuantHalves {
   }
 
  private:
-  static constexpr uint32_t kHalfOf1024 = 0x6400;
+  static constexpr uint32_t kHalfOf1024 = 0x6400, kHalfOf64 = 0x5400;
 
   uint32_t quants_[8];
-  HalfPair raised_offset_, scales_[2], terms_[2];
+  HalfPair base_, raised_offset_, scales_[2], terms_[2];
 };
 
 // The same for F16 and BF16, in rows that are aligned to 16 bytes.
-template <TensorType Type>
+template <TensorType Type, int OctetsApart = 16>
 struct FloatHalves {
   const FourWords* run;
 
   KHIPU_DEVICE FourWords octet(int index) const {
-    FourWords pairs = run[index];
+    FourWords pairs = run[index * OctetsApart / 16];
     if constexpr (Type == TensorType::kBF16) {
 #pragma unroll
       for (HalfPair& pair : pairs.words)

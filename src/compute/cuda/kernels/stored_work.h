@@ -103,8 +103,14 @@ class CacheBlock {
   float scale_ = 0, min_ = 0;
 };
 
-// place(head) is where that head's row starts. F16 saturates, since attention's MMAs would spread an infinity to
-// queries that do not see it.
+// F16 saturates, since attention's MMAs would spread an infinity to queries that do not see it.
+KHIPU_DEVICE void write_float(TensorType type, std::byte* row, int index, float value) {
+  if (type == TensorType::kF32) return void(reinterpret_cast<float*>(row)[index] = value);
+  reinterpret_cast<uint16_t*>(row)[index] =
+      type == TensorType::kF16 ? to_halves(within_halves(value), 0) : float_to_bf16(value);
+}
+
+// place(head) is where that head's row starts.
 template <class Place>
 KHIPU_DEVICE void encode_heads(TensorType type, const float* values, int heads, int width, const Place& place) {
   if (!is_float(type)) {
@@ -113,13 +119,8 @@ KHIPU_DEVICE void encode_heads(TensorType type, const float* values, int heads, 
       block.write(place(index * kRunValues / width) + index % (width / kRunValues) * block.bytes());
     });
   }
-  for_each(heads * width, [&](int index) {
-    std::byte* row = place(index / width);
-    const float value = values[index];
-    if (type == TensorType::kF32) return void(reinterpret_cast<float*>(row)[index % width] = value);
-    reinterpret_cast<uint16_t*>(row)[index % width] =
-        type == TensorType::kF16 ? to_halves(within_halves(value), 0) : float_to_bf16(value);
-  });
+  for_floats(values, heads * width,
+             [&](int index, float value) { write_float(type, place(index / width), index % width, value); });
 }
 
 KHIPU_DEVICE void apply(const StoreWork& work, int row) {

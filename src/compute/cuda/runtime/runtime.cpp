@@ -1,6 +1,7 @@
 // Real cards, through CUDA's runtime. Each has one stream, so its work is done in the order of the calls.
 #include <cuda_runtime_api.h>
 
+#include <map>
 #include <mutex>
 
 #include "base/error.h"
@@ -26,7 +27,7 @@ class Card final : public Gpu {
       : index_(index),
         properties_{found.name, 10 * found.major + found.minor, found.multiProcessorCount,
                     static_cast<int>(found.sharedMemPerBlockOptin), found.totalGlobalMem},
-        kernels_(all_kernels()) {}
+        kernels_(kernels_for(properties_)) {}
 
   const GpuProperties& properties() const override { return properties_; }
   std::span<const Kernel> kernels() const override { return kernels_; }
@@ -74,28 +75,20 @@ class Card final : public Gpu {
   }
   void clear(std::byte* to, size_t bytes) override { require(cudaMemsetAsync(to, 0, bytes, stream()), "clear memory"); }
 
-  // Built node by node, since capturing the stream would take in other threads' copies.
+  // Captured on a stream of its own, since the card's would take in other threads' copies.
   std::unique_ptr<Graph> make_graph(std::span<const Launch> launches) override {
     stream();
+    const std::lock_guard lock(capturing_);
+    for (const Launch& launch : launches) prepare(*launch.kernel);
+    require(cudaStreamBeginCapture(capture_stream_, cudaStreamCaptureModeThreadLocal), "start a graph");
+    cudaError_t status = cudaSuccess;
+    auto launch = launches.begin();
+    while (launch != launches.end() && (status = capture(*launch)) == cudaSuccess) ++launch;
     cudaGraph_t graph = nullptr;
-    require(cudaGraphCreate(&graph, 0), "start a graph");
+    const cudaError_t ending = cudaStreamEndCapture(capture_stream_, &graph);
     const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
-    cudaGraphNode_t last = nullptr;
-    for (const Launch& launch : launches) {
-      void* task = const_cast<std::byte*>(launch.task.data());
-      const cudaKernelNodeParams node{.func = const_cast<void*>(launch.kernel->entry),
-                                      .gridDim = dim3(launch.grid.x, launch.grid.y, launch.grid.z),
-                                      .blockDim = dim3(launch.kernel->threads),
-                                      .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
-                                      .kernelParams = &task};
-      const std::string action = "launch the kernel \"" + launch.kernel->name + '"';
-      require(cudaFuncSetAttribute(node.func, cudaFuncAttributeMaxDynamicSharedMemorySize, properties_.shared_bytes),
-              action.c_str());
-      cudaGraphNode_t before = last;
-      require(
-          cudaGraphAddKernelNode(&last, graph, before == nullptr ? nullptr : &before, before == nullptr ? 0 : 1, &node),
-          action.c_str());
-    }
+    if (status != cudaSuccess) require(status, ("launch the kernel \"" + launch->kernel->name + '"').c_str());
+    require(ending, "end a graph");
     cudaGraphExec_t ready = nullptr;
     require(cudaGraphInstantiateWithFlags(&ready, graph, 0), "prepare a graph");
     return std::make_unique<ReadyGraph>(*this, ready);
@@ -116,6 +109,34 @@ class Card final : public Gpu {
 
   void require(cudaError_t status, const char* action) const { check(status, properties_.name, action); }
 
+  void prepare(const Kernel& kernel) {
+    if (starts_early_.contains(&kernel)) return;
+    const std::string action = "load the kernel \"" + kernel.name + '"';
+    require(cudaFuncSetAttribute(kernel.entry, cudaFuncAttributeMaxDynamicSharedMemorySize, properties_.shared_bytes),
+            action.c_str());
+    // Kernels can share a multiprocessor only if they divide its memory alike.
+    require(cudaFuncSetAttribute(kernel.entry, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                 cudaSharedmemCarveoutMaxShared),
+            action.c_str());
+    cudaFuncAttributes compiled{};
+    require(cudaFuncGetAttributes(&compiled, kernel.entry), action.c_str());
+    // Code for older cards does not wait for earlier launches, and graphs from before CUDA 12.3 cannot overlap them.
+    starts_early_[&kernel] = compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030;
+  }
+
+  cudaError_t capture(const Launch& launch) {
+    cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{.gridDim = dim3(launch.grid.x, launch.grid.y, launch.grid.z),
+                                    .blockDim = dim3(launch.kernel->threads),
+                                    .dynamicSmemBytes = static_cast<size_t>(launch.shared_bytes),
+                                    .stream = capture_stream_,
+                                    .attrs = &early,
+                                    .numAttrs = starts_early_[launch.kernel] ? 1U : 0U};
+    void* task = const_cast<std::byte*>(launch.task.data());
+    return cudaLaunchKernelExC(&config, launch.kernel->entry, &task);
+  }
+
   // On the thread's own stream, after the work that the card has been given so far.
   void copy_aside(std::byte* to, const std::byte* from, size_t bytes, const char* action) {
     cudaStream_t main = stream();
@@ -132,7 +153,8 @@ class Card final : public Gpu {
   cudaStream_t stream() {
     require(cudaSetDevice(index_), "be opened");
     std::call_once(opened_, [this] {
-      require(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "make a stream");
+      for (cudaStream_t* stream : {&stream_, &capture_stream_})
+        require(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking), "make a stream");
       require(cudaDeviceGetDefaultMemPool(&pool_, index_), "find its memory pool");
       // Otherwise each wait gives freed pages back to the driver, and taking them again is slow.
       uint64_t kept = UINT64_MAX;
@@ -147,6 +169,10 @@ class Card final : public Gpu {
   std::once_flag opened_;
   cudaStream_t stream_ = nullptr;
   cudaMemPool_t pool_ = nullptr;
+
+  std::mutex capturing_;
+  cudaStream_t capture_stream_ = nullptr;
+  std::map<const Kernel*, bool> starts_early_;  // for those that are prepared
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/bytes.h"
+#include "compute/cuda/tasks/tiles.h"
 #include "compute/cuda/tasks/tracks.h"
 #include "compute/float_rows.h"
 #include "compute/ops/selection.h"
@@ -26,13 +27,13 @@ struct QueryTile {
 };
 
 // A softmax over some of a query's rows, not yet divided by its total.
-struct SoftmaxPart {
+struct alignas(8) SoftmaxPart {
   float maximum = 0, total = 0;
 };
 
 // Three kernels take it:
 //   in tiles   (tile, track head and slab of value channels, split), with MMAs on 16-bit floats. It leaves parts
-//   merge      (token, query head), which follows that
+//   merge      (token, kMergeColumns of the result), which follows that
 //   plain      (token, query head, run of 32 value channels), in full precision and at any width
 struct AttentionTask {
   static constexpr const char* kMergeName = "attention's merge";
@@ -41,6 +42,7 @@ struct AttentionTask {
 
   // Both lie at fixed row numbers, and are part of the arithmetic.
   static constexpr int kTileKeys = 32, kSegmentRows = 256;
+  static constexpr int kMergeColumns = 2 * kStepColumns;
   static constexpr int kPlainSharedBytes = 32 * 33 * 4;
 
   TrackView track, recent;
@@ -48,6 +50,8 @@ struct AttentionTask {
   const Sight* sights = nullptr;
   int heads = 0;
   FloatRows queries, result;
+  // The merge fills these too, unless they are null. A mean of 16-bit floats needs no scaling.
+  RoundedRows rounded;
 
   float scale = 1, soft_cap = 0;
   const float* slopes = nullptr;  // each of these may be null: see Attend
@@ -64,6 +68,7 @@ struct AttentionTask {
   const QueryTile* tiles = nullptr;
   int tile_queries = 0;  // the most in one: 16, 32 or 64
   int slab = 0;          // value channels that a block takes: 64, 128 or 256
+  int slots = 2;         // for tiles of keys and values in shared memory
 
   // Where there is room, each segment leaves a part of its own, and blocks share a long context. Otherwise a block
   // merges its segments as it goes, in the same order.
@@ -82,8 +87,8 @@ struct AttentionTask {
   // Rows of 16-bit floats in shared memory are an odd number of 16 bytes apart, which spreads them over the banks.
   constexpr int key_pitch() const { return round_up(track.key_width, 16) * 2 + 16; }
   constexpr int value_pitch() const { return track.values_in_keys ? 0 : slab * 2 + 16; }
-  constexpr int stage_bytes() const { return kTileKeys * (key_pitch() + value_pitch()); }
-  constexpr int shared_bytes() const { return tile_queries * key_pitch() + 2 * stage_bytes(); }
+  constexpr int slot_bytes() const { return kTileKeys * (key_pitch() + value_pitch()); }
+  constexpr int shared_bytes() const { return tile_queries * key_pitch() + slots * slot_bytes(); }
 };
 
 // `search` (token, list, part) leaves the best blocks of each part of a token's candidates, and `merge` (token, list)

@@ -1,53 +1,24 @@
-// Matrix products. Weights are the first operand of an MMA, and tokens its second, eight at a time.
+// Matrix products.
 #pragma once
 
-#include <algorithm>
 #include <string>
 
 #include "base/bytes.h"
+#include "compute/cuda/tasks/gating.h"
+#include "compute/cuda/tasks/tiles.h"
 #include "compute/float_rows.h"
-#include "formats/tensor_type.h"
 
 namespace khipu::cuda {
 
-inline constexpr int kTileRows = 16;
-inline constexpr int kTileTokens = 8;
-// Four lanes take a run of 32 columns each.
-inline constexpr int kStepColumns = 128;
-// A tile of tokens in one step, as 16-bit floats of [octet of the run][token][run][8]: the order in which lanes load.
-inline constexpr int kStepTokenBytes = kTileTokens * kStepColumns * 2;
 // A row is summed in up to so many segments, which are then added in order.
 inline constexpr int kMaxSegments = 8;
 
-// A matrix lies as [tile of rows][chunk][row][the chunk's blocks, as in the file], and zeros fill it up. So a warp's
-// weights are one aligned stream, whatever the size of a block.
-struct Chunks {
-  int steps = 0;  // in one
-  int row_bytes = 0;
-
-  static constexpr Chunks of(const TypeTraits& type) {
-    const int columns = type.block_values > kStepColumns ? type.block_values : kStepColumns;
-    return {columns / kStepColumns, columns / type.block_values * type.block_bytes};
-  }
-  constexpr int tile_bytes() const { return kTileRows * row_bytes; }
-};
-
-// These get kernels of their own. The others share one, which asks for the type as it goes.
-inline constexpr TensorType kPopularTypes[] = {TensorType::kF16,  TensorType::kBF16, TensorType::kQ8_0,
-                                               TensorType::kQ4_0, TensorType::kQ4_K, TensorType::kQ5_K,
-                                               TensorType::kQ6_K, TensorType::kMXFP4};
-
-// Tokens as a product reads them. A row is scaled by a power of two before it is rounded, so that none overflows.
-struct RoundedRows {
-  std::byte* halves = nullptr;  // [tile of tokens][step][kStepTokenBytes]
-  float* factors = nullptr;     // that undo each row's scaling
-};
-
 struct MatrixView {
   const std::byte* data = nullptr;
-  const float* bias = nullptr;  // may be null
-  int rows = 0;                 // 0: there is nothing to do
-  float factor = 1;             // of an adapter's change
+  const float* bias = nullptr;        // may be null
+  const float* gated_bias = nullptr;  // the same, for the rows that a gate multiplies
+  int rows = 0;                       // of the result; 0: there is nothing to do
+  float factor = 1;                   // of an adapter's change
 };
 
 // Where one of a launch's products reads and writes.
@@ -64,14 +35,27 @@ struct Batch {
   int count = 0;
 };
 
+// What a block takes. Each shape is a kernel.
+struct BlockShape {
+  int tokens = 0;
+  int tiles = 0;  // of rows
+
+  constexpr bool streams() const { return RoundedRows::are_few(tokens); }
+};
+
+// A warp for each segment.
+inline constexpr BlockShape kStreamedShapes[] = {{8, 1}, {8, 2}};
+// A warp for each tile.
+inline constexpr BlockShape kTiledShapes[] = {{32, 4}, {64, 8}, {128, 8}};
+// Cards with less shared memory than this go without the last of them.
+inline constexpr int kSharedBytesForWidest = 160 * 1024;
+
 // Matrices of one type and row length. The grid is (batch, rows, product).
 struct ProductTask {
-  enum class Kind {
-    kFloats,  // row after row, in full precision: F32, and adapters
-    kEight,   // for 8 tokens, with a warp for each segment
-    kThirtyTwo,
-    kTiled  // for 64 tokens, with a warp for each 32 rows
-  };
+  // Float weights lie row after row, and keep full precision: F32, and adapters.
+  static constexpr const char* kFloatsName = "product of floats";
+  static constexpr int kFloatRows = 8, kFloatTokens = 8;
+  static constexpr int kMaxSlots = 8, kGateBytes = 2 * kMaxSlots * 8;
 
   const MatrixView* matrices = nullptr;  // [expert][product]
   const ProductEnds* ends = nullptr;
@@ -82,6 +66,12 @@ struct ProductTask {
   const void* codebook = nullptr;
   Chunks chunks;
   int columns = 0;
+  // If it applies, a tile has eight rows of a gate, and then the eight that they multiply.
+  Gating gating;
+
+  // Shared memory is a ring of slots: each has a chunk for streaming warps, and a step of tokens for tiled ones, which
+  // fetch so many steps ahead.
+  int slots = 0, lookahead = 0;
 
   // If set, a result is added to what is there, times this scale of its token and its matrix's factor.
   const float* scales = nullptr;
@@ -91,24 +81,24 @@ struct ProductTask {
   constexpr int steps() const { return divide_up(columns, kStepColumns); }
   // Even, so that a segment is whole chunks.
   constexpr int segment_steps() const { return 2 * divide_up(steps(), 2 * kMaxSegments); }
+  constexpr int segments() const { return divide_up(steps(), segment_steps()); }
+  constexpr int tile_results() const { return gating.applies ? kTileRows / 2 : kTileRows; }
 
-  static constexpr int batch_tokens(Kind kind) { return kind == Kind::kTiled ? 64 : kind == Kind::kThirtyTwo ? 32 : 8; }
-  static constexpr int block_rows(Kind kind) { return kind == Kind::kTiled ? 128 : kind == Kind::kFloats ? 8 : 16; }
-  // Two chunks, or the sums that the warp leaves in their place.
-  constexpr int segment_bytes(Kind kind) const {
-    return std::max(2 * chunks.tile_bytes(), kTileRows * batch_tokens(kind) * 4);
+  // A streaming warp's slots, or the sums that it leaves in their place.
+  constexpr int segment_bytes(BlockShape shape) const {
+    return shape.tiles * std::max(slots * chunks.tile_bytes(), kTileRows * kTileTokens * 4);
   }
-  // Two steps of tokens, and two chunks of each tile.
-  constexpr int shared_bytes(Kind kind) const {
-    if (kind != Kind::kTiled) return kind == Kind::kFloats ? 0 : kMaxSegments * segment_bytes(kind);
-    return 2 * (batch_tokens(kind) / kTileTokens * kStepTokenBytes + block_rows(kind) * chunks.row_bytes);
+  // A tiled warp keeps its chunks in a ring of its own.
+  constexpr int chunk_slots() const { return divide_up(lookahead, chunks.steps) + 1; }
+  constexpr int shared_bytes(BlockShape shape) const {
+    if (shape.streams()) return segments() * segment_bytes(shape);
+    return slots * shape.tokens / kTileTokens * kStepTokenBytes + shape.tiles * chunk_slots() * chunks.tile_bytes() +
+           kGateBytes;
   }
 
-  static std::string kernel_name(Kind kind, TensorType type) {
-    if (kind == Kind::kFloats) return "product of floats";
-    const bool popular = std::find(std::begin(kPopularTypes), std::end(kPopularTypes), type) != std::end(kPopularTypes);
-    return "product of " + std::string(popular ? traits(type).name : "any type") + " by " +
-           std::to_string(batch_tokens(kind));
+  static std::string kernel_name(BlockShape shape, TensorType type) {
+    return "product of " + std::string(is_popular(type) ? traits(type).name : "any type") + ", " +
+           std::to_string(shape.tiles * kTileRows) + " rows by " + std::to_string(shape.tokens);
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <optional>
 
 #include "compute/cuda/tasks/products.h"
 #include "compute/cuda/tasks/tracks.h"
@@ -10,6 +11,10 @@
 #include "compute/ops/streams.h"
 
 namespace khipu::cuda {
+
+inline constexpr int kRowThreads = 512;
+// A warp sums a run of channels that is no wider than this. The order of a sum is part of the arithmetic.
+inline constexpr int kWidestWarpRun = 256;
 
 // `count` channels from each of `parts` equal parts.
 struct CopyWork {
@@ -171,6 +176,23 @@ struct RowWork {
   }
   KHIPU_ROW_WORK(KHIPU_WORK_CONSTRUCTOR)
 #undef KHIPU_WORK_CONSTRUCTOR
+
+  template <class Work>
+  std::optional<Work> as() const {
+    Work work;
+    if (RowWork(work).kind != kind) return std::nullopt;
+    std::memcpy(static_cast<void*>(&work), bytes, sizeof work);
+    return work;
+  }
+};
+
+// The rows that a launch's blocks take.
+struct RowChoice {
+  const int* tokens = nullptr;  // their count
+  int rows_per_token = 1;
+  const int* rows = nullptr;  // null: the blocks' own numbers
+
+  constexpr int row_of(int block) const { return rows == nullptr ? block : rows[block]; }
 };
 
 // The grid is (row).
@@ -181,11 +203,9 @@ struct RowsTask {
   static constexpr int kScratchBytes = 4 * RouteWork::kMaxExperts * 4;
   static constexpr int kSharedBytes = kScratchBytes + kMaxWork * sizeof(RowWork);
 
+  RowChoice choice;
   const RowWork* work = nullptr;
   int work_count = 0;
-  const int* tokens = nullptr;  // their count
-  int rows_per_token = 1;
-  const int* rows = nullptr;  // that the blocks take; null: their own numbers
 };
 
 // Copies to or from the host, with enough blocks to fill the bus. The grid is (row, piece).
