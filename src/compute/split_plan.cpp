@@ -27,7 +27,8 @@ SplitPlan::SplitPlan(const Plan& plan, const std::function<FloatRows(const Node&
   std::map<std::pair<int, int>, int> local;  // a home and a node -> its number there
   for (int index = 0; index < std::ssize(plan.nodes); ++index) {
     Node node = plan.nodes[index];
-    Plan& part = parts.try_emplace(node.home, Plan{.tracks = plan.tracks, .adapters = plan.adapters}).first->second;
+    if (!parts.contains(node.home)) parts[node.home] = {.tracks = plan.tracks, .adapters = plan.adapters};
+    Plan& part = parts[node.home];
     if (turns.empty() || turns.back().home != node.home) {
       turns.push_back({node.home, part.nodes.empty() ? 0 : part.nodes.back().segment + 1});
     }

@@ -7,7 +7,7 @@ import pytest
 import test_drafts
 import test_encoders
 from conftest import FIXTURES
-from gpus import ALL_LAYERS, widened, with_gpu  # noqa: F401
+from gpus import ALL_LAYERS, emulated, widened, with_gpu  # noqa: F401
 from test_adapters import adapt_projections
 from test_models import gguf_of, ids_of
 from tiny_models import ADAPTERS, EXACT, F32_CACHE, MODELS, NAMES, assert_matches, errors, logits
@@ -21,6 +21,13 @@ def test_every_kernel_passes_the_selftest(khipu):
     passed, cases = re.search(r"(\d+) of (\d+) cases passed", report).groups()
     assert passed == cases and int(cases) > 80 and "FAILED" not in report
     assert re.search(r"It reads \S+ GB/s", report)
+
+
+@emulated
+@pytest.mark.parametrize("cases", ["large", "product, F16", "product, Q6_K", "widest", "delta"])
+def test_kernels_fit_the_shared_memory_of_a_consumer_card(khipu, cases):
+    report = khipu("selftest", "--only", cases, "--no-limits", env={"KHIPU_EMULATED_SHARED": 99}).stdout
+    assert re.search(r"\b([1-9]) of \1 cases passed", report)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,6 +1,7 @@
 // A GPU's memory that is kept for as long as a context.
 #pragma once
 
+#include "base/bytes.h"
 #include "compute/cuda/gpu.h"
 #include "compute/float_rows.h"
 #include "compute/network.h"
@@ -23,7 +24,7 @@ class Arena {
   FloatRows allocate_rows(size_t rows, size_t width) {
     return {allocate<float>(rows * stride_for(width)), stride_for(width)};
   }
-  static size_t stride_for(size_t width) { return (width + 31) / 32 * 32; }
+  static size_t stride_for(size_t width) { return round_up<size_t>(width, 32); }
 
   // A copy, or null for no items.
   template <class Item>
@@ -35,7 +36,6 @@ class Arena {
   size_t bytes() const { return bytes_; }
   bool only_counts() const { return only_counts_; }
   Gpu& gpu() const { return *share_.gpu; }
-  const GpuShare& share() const { return share_; }
 
  private:
   std::byte* allocate_bytes(size_t bytes);

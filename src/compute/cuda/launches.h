@@ -7,6 +7,12 @@
 
 namespace khipu::cuda {
 
+// What a graph is built for. Counts are rounded up, and kernels read the true ones from StepTables.
+struct StepSize {
+  int rows = 0;  // of the stage
+  int sequences = 0;
+};
+
 class Launches {
  public:
   explicit Launches(Gpu& gpu) : gpu_(gpu) {}

@@ -104,7 +104,8 @@ void ProductLaunches::Prepared::add_to(Launches& launches, BlockShape shape, con
   own.batches = batches.all;
   if (of_floats) {
     return launches.add(ProductTask::kFloatsName,
-                        {batches.most, divide_up(rows, ProductTask::kFloatRows), task.products}, 0, own);
+                        {batches.most, divide_up(rows, ProductTask::kFloatRows), task.products},
+                        ProductTask::kFloatSharedBytes, own);
   }
   size_rings(own, shape, batches.most * row_blocks(task, all_rows, shape), launches.gpu());
   launches.add(ProductTask::kernel_name(shape, task.type), {batches.most, row_blocks(task, rows, shape), task.products},

@@ -17,12 +17,6 @@ namespace khipu::cuda {
 // Memory that lasts for one op, and that all ops share.
 enum class Temporary { kHalves, kRowFactors, kNarrowed, kFirst, kSecond, kThird, kNumbers };
 
-// What a graph is built for. Counts are rounded up, and kernels read the true ones from StepTables.
-struct StepSize {
-  int rows = 0;  // of the stage
-  int sequences = 0;
-};
-
 class Program final : public DevicePart {
  public:
   Program(const Plan& plan, StepLimits limits, Home& home);

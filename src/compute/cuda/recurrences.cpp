@@ -8,19 +8,19 @@ void Recurrences::add(Program& program, const Site& site, size_t state, const Ad
   const auto count = [this](int* sequences) { *sequences = static_cast<int>(tables_.step().sequences.size()); };
   const auto describe = [this](Stretch* stretches) {
     for (int index = 0; const StepSequence& sequence : tables_.step().sequences) {
-      stretches[index] = {tables_.state(index), sequence.first_token, sequence.tokens,
+      stretches[index] = {reinterpret_cast<float*>(tables_.state(index)), sequence.first_token, sequence.tokens,
                           sequence.tokens - sequence.drafts};
       ++index;
     }
   };
   Recurrence common{.count = tables_.add<int>("sequences", 1, count),
                     .stretches = tables_.add<Stretch>("stretches", limits_.tokens, describe),
-                    .state = home_.pages.offset_in_part(PageKeeper::kState, state * sizeof(float)),
+                    .state = home_.pages.offset_in_part(PageKeeper::kState, state * sizeof(float)) / sizeof(float),
                     .result = site.result,
                     .channels = site.width};
   std::ranges::copy(site.inputs, common.inputs);
   if (limits_.drafts > 0) replays_.emplace_back(save_drafts(program, site, common), advance);
-  program.add_job(site, [=](Launches& launches, StepSize size) { advance(launches, common, size.sequences); });
+  program.add_job(site, [=](Launches& launches, StepSize size) { advance(launches, common, size); });
 }
 
 Recurrence Recurrences::save_drafts(Program& program, const Site& site, Recurrence common) {
@@ -49,7 +49,7 @@ Recurrence Recurrences::save_drafts(Program& program, const Site& site, Recurren
 
 void Recurrences::make_replay() {
   Launches launches(*home_.share.gpu);
-  for (const auto& [common, advance] : replays_) advance(launches, common, limits_.drafts);
+  for (const auto& [common, advance] : replays_) advance(launches, common, {limits_.drafts, limits_.drafts});
   replay_ = launches.make_graph();
 }
 
@@ -66,7 +66,7 @@ void Recurrences::keep_drafts(std::span<const int> counts) {
   }
   if (kept.empty() || !replay_) return;
   home_.pages.bring(states);
-  for (size_t index = 0; index < kept.size(); ++index) kept[index].state = states[index].part;
+  for (size_t index = 0; index < kept.size(); ++index) kept[index].state = reinterpret_cast<float*>(states[index].part);
   Gpu& gpu = *home_.share.gpu;
   const auto count = static_cast<int>(kept.size());
   gpu.upload(kept_count_, std::as_bytes(std::span(&count, 1)));

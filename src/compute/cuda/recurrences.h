@@ -13,8 +13,8 @@ class Program;
 
 class Recurrences {
  public:
-  // Adds the op's launch, for up to so many stretches.
-  using Advance = std::function<void(Launches& launches, const Recurrence& common, int stretches)>;
+  // Adds the op's launch.
+  using Advance = std::function<void(Launches& launches, const Recurrence& common, StepSize size)>;
 
   Recurrences(Home& home, StepTables& tables, StepLimits limits) : home_(home), tables_(tables), limits_(limits) {}
 

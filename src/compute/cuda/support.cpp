@@ -9,8 +9,8 @@ namespace khipu::cuda {
 
 bool can_run(const Plan& plan, const Node& node) {
   constexpr int kMaxRows = 65535 * ProductTask::kFloatRows;
-  if (const auto* scan = op_if<SelectiveScan>(node.op)) return scan->state_width <= Recurrence::kMaxWidth;
-  if (const auto* delta = op_if<DeltaRule>(node.op)) return delta->key_width <= Recurrence::kMaxWidth;
+  if (const auto* scan = op_if<SelectiveScan>(node.op)) return scan->state_width <= Folding::kMaxWidth;
+  if (const auto* delta = op_if<DeltaRule>(node.op)) return delta->key_width <= Folding::kMaxWidth;
   if (const auto* lookup = op_if<Lookup>(node.op)) {
     return !plan.adapters || plan.adapters->changes_of(lookup->table, /*looked_up=*/true).empty();
   }

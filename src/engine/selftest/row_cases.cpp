@@ -67,7 +67,8 @@ Value with_state(Sketch& sketch, Kind op, const std::vector<Value>& inputs) {
 Results convolutions(Sketch& sketch) {
   return {with_state(sketch, Convolve{4, sketch.floats(4 * 133), sketch.floats(133), Activation::kSilu},
                      {sketch.input(133)}),
-          with_state(sketch, Convolve{1, sketch.floats(5)}, {sketch.input(5)})};
+          with_state(sketch, Convolve{1, sketch.floats(5)}, {sketch.input(5)}),
+          with_state(sketch, Convolve{11, sketch.floats(11 * 5)}, {sketch.input(5)})};
 }
 
 Results scans(Sketch& sketch) {
@@ -78,7 +79,7 @@ Results scans(Sketch& sketch) {
         {sketch.input(heads * head_width), sketch.input(heads, 0.02F, 0.2F), sketch.input(groups * width),
          sketch.input(groups * width)});
   };
-  return {scan(4, 19, 2, 21, 1), scan(37, 1, 1, 5, 5)};
+  return {scan(4, 19, 2, 21, 1), scan(37, 1, 1, 5, 5), scan(2, 3, 1, 128, 1), scan(1, 2, 1, 130, 1)};
 }
 
 Results delta_rules(Sketch& sketch) {
@@ -89,7 +90,7 @@ Results delta_rules(Sketch& sketch) {
                        sketch.input(op.value_heads * op.value_width),
                        sketch.input(op.value_heads * decays, 0.05F, -0.3F), sketch.input(op.value_heads, 0.1F, 0.5F)});
   };
-  return {rule({2, 4, 13, 19}, 1), rule({2, 4, 256, 3, DeltaRule::Sharing::kTiled}, 256)};
+  return {rule({2, 4, 13, 19}, 1), rule({2, 4, 256, 3, DeltaRule::Sharing::kTiled}, 256), rule({1, 1, 128, 3}, 1)};
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // GPUs for tests. KHIPU_EMULATED_GPUS lists the KiB of each, with spaces between; the default is one of 1 GiB.
+// KHIPU_EMULATED_SHARED gives them fewer KiB of shared memory than an A100 has.
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -15,9 +16,8 @@ namespace {
 // A graph runs only when something must come after it, so a caller that does not wait sees no results.
 class EmulatedGpu final : public Gpu {
  public:
-  explicit EmulatedGpu(size_t bytes)
-      : properties_{"Emulated GPU", 80, /*processors=*/4, BlockRunner::kSharedBytes, bytes},
-        kernels_(kernels_for(properties_)) {}
+  EmulatedGpu(size_t bytes, int shared_bytes)
+      : properties_{"Emulated GPU", 80, /*processors=*/4, shared_bytes, bytes}, kernels_(kernels_for(properties_)) {}
 
   const GpuProperties& properties() const override { return properties_; }
   std::span<const Kernel> kernels() const override { return kernels_; }
@@ -60,6 +60,10 @@ class EmulatedGpu final : public Gpu {
   }
 
   std::unique_ptr<Graph> make_graph(std::span<const Launch> launches) override {
+    for (const Launch& launch : launches) {
+      if (launch.shared_bytes > properties_.shared_bytes)
+        fail("the kernel \"{}\" wants {} bytes of shared memory", launch.kernel->name, launch.shared_bytes);
+    }
     return std::make_unique<Launches>(*this, launches);
   }
 
@@ -111,7 +115,10 @@ class EmulatedGpu final : public Gpu {
 extern "C" [[gnu::visibility("default")]] void KHIPU_FIND_GPUS(std::vector<std::unique_ptr<Gpu>>& found) {
   const char* wanted = std::getenv("KHIPU_EMULATED_GPUS");
   std::istringstream sizes(wanted == nullptr ? "1048576" : wanted);
-  for (size_t kibibytes = 0; sizes >> kibibytes;) found.push_back(std::make_unique<EmulatedGpu>(kibibytes * kKiB));
+  const char* shared = std::getenv("KHIPU_EMULATED_SHARED");
+  const int shared_bytes = shared == nullptr ? BlockRunner::kSharedBytes : std::stoi(shared) * 1024;
+  for (size_t kibibytes = 0; sizes >> kibibytes;)
+    found.push_back(std::make_unique<EmulatedGpu>(kibibytes * kKiB, shared_bytes));
 }
 
 }  // namespace khipu::cuda

@@ -75,6 +75,53 @@ TEST(Emulator, RefusesWhatTheHardwareForbids) {
   EXPECT_THAT([] { wrong_items(Mistake::kMisaligned); }, ThrowsMessage<Error>(HasSubstr("aligned")));
 }
 
+// The first warp brings two rounds through one slot, and the second copies them out.
+struct Relay {
+  struct Task {
+    Mistake mistake;
+    const FourWords* input;
+    FourWords* result;
+  };
+  static constexpr int kThreads = 2 * kWarpLanes, kBytes = 16 * kWarpLanes;
+
+  static void run(const Task& task) {
+    auto* filled = reinterpret_cast<Gate*>(shared_memory() + kBytes);
+    Gate* emptied = filled + 1;
+    set_up(filled + warp_index(), task.mistake == Mistake::kLeavesEarly ? 2 : 1);
+    sync_block();
+    for (int round = 0; round < 2; ++round) {
+      if (warp_index() == 0) {
+        if (round > 0) wait_at(emptied, round - 1);
+        start_copy(shared_memory(), reinterpret_cast<const std::byte*>(task.input) + round * kBytes, kBytes, filled);
+        arrive_at(filled);
+      } else {
+        if (round == 0 || task.mistake != Mistake::kNoWait) wait_at(filled, round);
+        task.result[round * kWarpLanes + lane_index()] = reinterpret_cast<FourWords*>(shared_memory())[lane_index()];
+        arrive_at(emptied);
+      }
+    }
+  }
+};
+
+int wrongly_relayed(Mistake mistake) {
+  std::vector<FourWords> input(Relay::kThreads), result(Relay::kThreads);
+  for (uint32_t item = 0; item < Relay::kThreads; ++item) input[item].words[0] = item + 1;
+  launch<Relay>({mistake, input.data(), result.data()}, Relay::kBytes + 16);
+  int wrong = 0;
+  for (uint32_t item = 0; item < Relay::kThreads; ++item) wrong += result[item].words[0] == item + 1 ? 0 : 1;
+  return wrong;
+}
+
+TEST(Emulator, HoldsACopyBackUntilItsGateIsWaitedAt) {
+  EXPECT_EQ(wrongly_relayed(Mistake::kNone), 0);
+  EXPECT_EQ(wrongly_relayed(Mistake::kNoWait), kWarpLanes);
+}
+
+TEST(Emulator, RefusesAGateThatNeverOpens) {
+  EXPECT_THAT([] { wrongly_relayed(Mistake::kLeavesEarly); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("never reach")));
+}
+
 // Where CUTLASS's MMA_Traits for SM80_16x8x16 put a lane's values: strides for lane % 4 and lane / 4, and then for each
 // bit of the value's number. The offsets are row + 16 * k in A, column + 8 * k in B, and row + 16 * column in the sums.
 int offset_in(const std::vector<int>& strides, int value) {

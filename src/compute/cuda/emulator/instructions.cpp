@@ -85,13 +85,19 @@ void start_copy_of_16(std::byte* shared, const std::byte* global) {
   runner().thread().copies.push_back({shared, global, runner().thread().groups});
 }
 
+void start_copy_of_float(float* shared, const float* global) {
+  std::memset(shared, kPoison, sizeof(float));
+  runner().thread().copies.push_back({reinterpret_cast<std::byte*>(shared), reinterpret_cast<const std::byte*>(global),
+                                      runner().thread().groups, sizeof(float)});
+}
+
 void end_group_of_copies() { ++runner().thread().groups; }
 
 void wait_for_copies(int unfinished) {
   BlockRunner::Thread& thread = runner().thread();
   std::erase_if(thread.copies, [&](const BlockRunner::Copy& copy) {
     const bool ends = copy.group < thread.groups - unfinished;
-    if (ends) std::memcpy(copy.to, copy.from, 16);
+    if (ends) std::memcpy(copy.to, copy.from, copy.bytes);
     return ends;
   });
 }

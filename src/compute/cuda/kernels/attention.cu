@@ -124,14 +124,13 @@ class TiledAttention {
 
   // Some of them may not be written yet, which does the L2 cache no harm.
   KHIPU_DEVICE void prefetch_segment(int first_row) const {
-    constexpr int kLineBytes = 128;
     const int end = std::min((first_row / kSegmentRows + 1) * kSegmentRows, rows_.end);
     for (int row = std::max(first_row, rows_.first) + thread_index(); row < end; row += kThreads) {
       const TrackView::Row stored = rows_[row];
 #pragma unroll 1
-      for (int at = 0; at < task_.track.key_bytes; at += kLineBytes) prefetch(stored.key + at);
+      for (int at = 0; at < task_.track.key_bytes; at += kCacheLineBytes) prefetch(stored.key + at);
 #pragma unroll 1
-      for (int at = 0; at < task_.track.value_bytes; at += kLineBytes) prefetch(stored.value + at);
+      for (int at = 0; at < task_.track.value_bytes; at += kCacheLineBytes) prefetch(stored.value + at);
     }
   }
 

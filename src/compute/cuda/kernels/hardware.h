@@ -10,6 +10,7 @@
 namespace khipu::cuda {
 
 inline constexpr int kWarpLanes = 32;
+inline constexpr int kCacheLineBytes = 128;
 
 // Two 16-bit floats, the first in the low bits.
 using HalfPair = uint32_t;
@@ -75,6 +76,9 @@ KHIPU_DEVICE uint64_t evict_first() {
 KHIPU_DEVICE uint32_t shared_address(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
 KHIPU_DEVICE void start_copy_of_16(std::byte* shared, const std::byte* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)), "l"(global) : "memory");
+}
+KHIPU_DEVICE void start_copy_of_float(float* shared, const float* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)), "l"(global) : "memory");
 }
 KHIPU_DEVICE void start_passing_copy_of_16(std::byte* shared, const std::byte* global) {
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
@@ -212,6 +216,7 @@ inline void prefetch(const std::byte* /*global*/) {}
 
 // Waiting ends all the thread's own groups but the last `unfinished`. Other threads see them after a barrier.
 void start_copy_of_16(std::byte* shared, const std::byte* global);
+void start_copy_of_float(float* shared, const float* global);
 void end_group_of_copies();
 void wait_for_copies(int unfinished);
 // For bytes that are read once. They leave the L2 cache first, so that activations and code stay.

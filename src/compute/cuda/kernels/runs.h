@@ -4,15 +4,13 @@
 #include <cmath>
 
 #include "compute/cuda/kernels/decoders.h"
+#include "compute/scalar_math.h"
 
 namespace khipu::cuda {
 
 inline constexpr float kLargestHalf = 65504;
 
-// NaN stays as it is.
-KHIPU_DEVICE float within_halves(float value) {
-  return fabsf(value) > kLargestHalf ? copysignf(kLargestHalf, value) : value;
-}
+KHIPU_DEVICE float within_halves(float value) { return within(value, kLargestHalf); }
 
 KHIPU_DEVICE float from_bf16(uint32_t bits) { return std::bit_cast<float>(bits << 16); }
 
@@ -20,10 +18,13 @@ constexpr bool is_float(TensorType type) {
   return type == TensorType::kF32 || type == TensorType::kF16 || type == TensorType::kBF16;
 }
 
-KHIPU_DEVICE float read_float(TensorType type, const std::byte* row, size_t index) {
-  if (type == TensorType::kF32) return reinterpret_cast<const float*>(row)[index];
+KHIPU_DEVICE float read_half(TensorType type, const std::byte* row, size_t index) {
   const uint16_t bits = reinterpret_cast<const uint16_t*>(row)[index];
   return type == TensorType::kF16 ? from_half(bits) : from_bf16(bits);
+}
+
+KHIPU_DEVICE float read_float(TensorType type, const std::byte* row, size_t index) {
+  return type == TensorType::kF32 ? reinterpret_cast<const float*>(row)[index] : read_half(type, row, index);
 }
 
 // A row of `width` values.

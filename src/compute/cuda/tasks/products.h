@@ -54,7 +54,8 @@ inline constexpr int kSharedBytesForWidest = 160 * 1024;
 struct ProductTask {
   // Float weights lie row after row, and keep full precision: F32, and adapters.
   static constexpr const char* kFloatsName = "product of floats";
-  static constexpr int kFloatRows = 8, kFloatTokens = 8;
+  static constexpr int kFloatRows = 8, kFloatTokens = 8, kFloatThreads = 256;
+  static constexpr int kFloatSharedBytes = 2 * kFloatThreads * 4;
   static constexpr int kMaxSlots = 8, kGateBytes = 2 * kMaxSlots * 8;
 
   const MatrixView* matrices = nullptr;  // [expert][product]
