@@ -97,7 +97,7 @@ struct Relay {
       } else {
         if (round == 0 || task.mistake != Mistake::kNoWait) wait_at(filled, round);
         task.result[round * kWarpLanes + lane_index()] = reinterpret_cast<FourWords*>(shared_memory())[lane_index()];
-        arrive_at(emptied);
+        if (round == 0) arrive_at(emptied);
       }
     }
   }
