@@ -12,7 +12,7 @@
  *
  *       khipu_context_options options = {.struct_size = sizeof options, .context_length = 4096};
  *
- *   The library keeps no pointer to what you pass in, other than the log's callback and its data.
+ *   The library keeps no pointer to what you pass in, other than callbacks and their data.
  *
  * Buffers
  *   A call that takes `capacity` always reports the size of its result. If that does not fit, it writes nothing else
@@ -80,13 +80,14 @@ typedef void (*khipu_log_callback)(khipu_log_level level, const char* line, void
  * Failed calls are not logged. `data` may be NULL. */
 khipu_status khipu_set_log(khipu_log_level lowest, khipu_log_callback callback, void* data);
 
-/* Devices are numbered from 0, which is always the CPU with its RAM. */
+/* Devices are numbered from 0, which is always the CPU with its RAM. GPUs follow. Only engines use those. */
 int32_t khipu_device_count(void);
 
 typedef struct khipu_device_info {
   size_t struct_size;
-  const char* name;    /* "CPU". It lasts as long as the process */
+  const char* name;    /* "CPU" or "CUDA0". It lasts as long as the process */
   uint64_t free_bytes; /* what this process could take now */
+  uint64_t total_bytes;
 } khipu_device_info;
 
 khipu_status khipu_device_get_info(int32_t device, khipu_device_info* info);
@@ -224,6 +225,8 @@ typedef struct khipu_chat {
   const char* tools_json;     /* an array, or NULL */
   const char* variables_json; /* an object for the template, such as {"enable_thinking": false}, or NULL */
   const char* template_text;  /* Jinja, or "chatml". NULL: the model's */
+  /* If not NULL, the reply is taken to have begun with this text, after the last message. */
+  const char* reply_start;
 } khipu_chat;
 
 /* The prompt as text. */
@@ -234,6 +237,15 @@ khipu_status khipu_chat_text(const khipu_model* model, const khipu_chat* chat, c
  * control token, so no message can open or close a turn. */
 khipu_status khipu_chat_tokens(const khipu_model* model, const khipu_chat* chat, khipu_token* tokens, size_t capacity,
                                size_t* count);
+
+/* How the template has a model write its reply to this chat, as a JSON object. Later versions may add members.
+ *   reasoning_open, reasoning_close   the markers around reasoning, or ""
+ *   starts_in_reasoning               the prompt has opened it
+ *   call_openings                     an array of the texts that start a tool call
+ *   calls, parallel_calls             whether there is a format for calls, and for several in a turn
+ *   system_role                       whether it takes a system message as such */
+khipu_status khipu_chat_describe(const khipu_model* model, const khipu_chat* chat, char* text, size_t capacity,
+                                 size_t* length);
 
 /* ---- Contexts ---- */
 
@@ -510,6 +522,8 @@ khipu_status khipu_sampler_reset(khipu_sampler* sampler);
 typedef struct khipu_engine khipu_engine;
 typedef struct khipu_reply khipu_reply;
 
+enum { KHIPU_LAYERS_THAT_FIT = -1 };
+
 typedef struct khipu_engine_options {
   size_t struct_size;
   /* May be NULL. Its `max_sequences`, `max_marks`, `keep_windows` and `memory_limit` are not used. */
@@ -518,12 +532,46 @@ typedef struct khipu_engine_options {
   uint64_t memory_limit;    /* bytes, for all but mapped weights. 0: from the free memory */
   uint64_t disk_bytes;      /* the most that the disk cache may hold. 0: there is none */
   const char* cache_folder; /* in whose folder `prompts` it lies. NULL: the one that `khipu serve` uses */
+
+  bool embeds;           /* khipu_engine_embed may be called. Always so for an encoder */
+  khipu_pooling pooling; /* for that */
+
+  const char* const* adapters; /* the paths of LoRA adapters' GGUF files */
+  const float* adapter_scales; /* NULL: all 1 */
+  size_t adapter_count;
+
+  /* See docs/gpu.md. Without a GPU, everything runs on the CPU. */
+  int32_t gpu_layers;        /* the last so many, or KHIPU_LAYERS_THAT_FIT */
+  int32_t cpu_expert_layers; /* the experts of the first so many stay on the CPU */
+  const char* const* gpus;   /* the names of those to use. None: all */
+  size_t gpu_count;
 } khipu_engine_options;
 
 /* `options` may be NULL. */
 khipu_status khipu_engine_create(const khipu_model* model, const khipu_engine_options* options, khipu_engine** engine);
 /* Cancels the replies that are under way, and waits until the disk cache is written. */
 void khipu_engine_free(khipu_engine* engine);
+
+/* Its strings last until the engine is freed. */
+typedef struct khipu_engine_info {
+  size_t struct_size;
+  int32_t context_length;
+  int32_t max_running;
+  khipu_pooling pooling;   /* KHIPU_POOLING_DEFAULT unless it embeds */
+  int32_t embedding_width; /* values in a vector; 0 unless it embeds */
+  const char* const* gpus; /* the names of those in use */
+  size_t gpu_count;
+} khipu_engine_info;
+
+khipu_status khipu_engine_get_info(const khipu_engine* engine, khipu_engine_info* info);
+
+/* Whether a reply to a chat with tools may call them. With NONE, what looks like a call is text. */
+typedef int32_t khipu_tool_choice;
+enum { KHIPU_TOOLS_NONE = 0, KHIPU_TOOLS_AUTO = 1, KHIPU_TOOLS_REQUIRED = 2 };
+
+/* Called on an engine's thread when a reply has a new event, and never once khipu_reply_free has returned. It must not
+ * call the library. */
+typedef void (*khipu_wake_callback)(void* data);
 
 typedef struct khipu_request {
   size_t struct_size;
@@ -539,6 +587,15 @@ typedef struct khipu_request {
   const char* grammar;     /* GBNF that the answer must follow, or NULL */
   const char* json_schema; /* or a schema that it must fit */
   uint64_t owner;          /* texts are reused only among requests with the same number here */
+
+  const khipu_chat* read_as; /* with `tokens`: the reply is read as one to this chat. May be NULL */
+  khipu_tool_choice tool_choice;
+  bool single_call;      /* at most one in the reply */
+  bool limits_reasoning; /* it is closed for the model after `reasoning_tokens`, which may be 0 */
+  int32_t reasoning_tokens;
+  int32_t odds;             /* report so many of the likeliest tokens with each token, up to 1,000 */
+  khipu_wake_callback wake; /* may be NULL */
+  void* wake_data;
 } khipu_request;
 
 /* Returns at once. KHIPU_CONTEXT_FULL or KHIPU_OUT_OF_MEMORY if the prompt cannot fit even alone, and KHIPU_BUSY if
@@ -584,6 +641,11 @@ typedef struct khipu_event {
   double generation_seconds;
   khipu_end end;
   const char* stop_string;
+  /* With a token, if `odds` were asked for: the likeliest first, as the model gives them before any sampler. */
+  const khipu_token* likely_tokens;
+  const float* log_probabilities;
+  size_t likely_count;
+  size_t call_count; /* so far; the last may be unfinished */
 } khipu_event;
 
 /* Waits for the next event: KHIPU_EVENT_NONE if there is none within `milliseconds`, which may be 0, or negative for
@@ -591,10 +653,44 @@ typedef struct khipu_event {
  * A reply whose events are not taken is paused. It takes one call at a time. */
 khipu_status khipu_reply_next(khipu_reply* reply, int32_t milliseconds, khipu_event* event);
 
+/* A tool call, as far as the events that have been taken tell. Its strings last until the next event is asked for. */
+typedef struct khipu_call {
+  size_t struct_size;
+  bool is_whole;
+  const char* name;
+  const char* id;        /* "" unless the model made one up */
+  const char* arguments; /* a JSON object, once the call is whole */
+} khipu_call;
+
+/* KHIPU_NOT_FOUND from the last event's `call_count` on. */
+khipu_status khipu_reply_get_call(khipu_reply* reply, size_t index, khipu_call* call);
+
 /* The reply ends within a step, and what has been read stays in the cache. It may overlap khipu_reply_next. */
 void khipu_reply_cancel(khipu_reply* reply);
 /* Cancels it too. */
 void khipu_reply_free(khipu_reply* reply);
+
+/* The three calls below wait until they are done. Replies go on meanwhile. */
+
+typedef struct khipu_embedding_inputs {
+  size_t struct_size;
+  size_t count;
+  const khipu_token* tokens;   /* of all the inputs, end to end */
+  const size_t* lengths;       /* of each */
+  const size_t* second_starts; /* from khipu_tokenize_pair, or NULL */
+} khipu_embedding_inputs;
+
+/* The inputs' vectors, end to end, as from khipu_embed. Asking for the size does no work. */
+khipu_status khipu_engine_embed(khipu_engine* engine, const khipu_embedding_inputs* inputs, int32_t norm, float* values,
+                                size_t capacity, size_t* count);
+
+/* Writes the saved state of one sequence that holds these tokens, and first reads whatever of them the cache lacks. */
+khipu_status khipu_engine_save_file(khipu_engine* engine, uint64_t owner, const khipu_token* tokens, size_t count,
+                                    const char* path);
+/* Puts such a state into the cache, and gives its tokens. The context length is always capacity enough; with too
+ * little, the state is in the cache all the same. */
+khipu_status khipu_engine_restore_file(khipu_engine* engine, uint64_t owner, const char* path, khipu_token* tokens,
+                                       size_t capacity, size_t* count);
 
 #ifdef __cplusplus
 }

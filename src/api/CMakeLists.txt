@@ -6,6 +6,7 @@ target_include_directories(khipu_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 add_library(khipu_library SHARED version.cpp)
 set_target_properties(khipu_library PROPERTIES
   OUTPUT_NAME khipu EXPORT_NAME khipu SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN"  # where dlopen looks for the CUDA library
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_definitions(khipu_library PRIVATE KHIPU_VERSION="${PROJECT_VERSION}")
 target_link_libraries(khipu_library PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,khipu_api>")
@@ -14,7 +15,6 @@ if(NOT KHIPU_SANITIZE)
   target_link_options(khipu_library PRIVATE "LINKER:--no-undefined")
 endif()
 
-include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/khipu)
 write_basic_package_version_file(khipuConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

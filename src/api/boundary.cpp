@@ -131,7 +131,10 @@ Turn::Turn(std::atomic<bool>& busy) : busy_(busy) {
   }
 }
 
-void check_device(int32_t device) { check_range(device, 0, khipu_device_count() - 1, "device"); }
+void check_device(int32_t device) {
+  // Counting them starts the GPUs' driver.
+  if (device != 0) check_range(device, 0, khipu_device_count() - 1, "device");
+}
 
 }  // namespace khipu::api
 

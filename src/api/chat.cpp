@@ -1,6 +1,6 @@
 // Messages to a prompt.
 #include "api/model.h"
-#include "chat/prompt.h"
+#include "chat/chat_prompt.h"
 #include "jinja/json.h"
 
 using namespace khipu;
@@ -32,7 +32,31 @@ ChatRequest read_request(const khipu_chat& chat) {
   if (chat.variables_json != nullptr) {
     request.variables = parse_as(kDict, chat.variables_json, kTemplate, "variables_json").entries();
   }
+  if (chat.reply_start != nullptr) {
+    if (chat.no_generation_prompt) fail("a chat with a `reply_start` needs its generation prompt");
+    request.messages.push_back(chat_message("assistant", chat.reply_start));
+    request.continue_last = true;
+  }
   return request;
+}
+
+jinja::Value describe(const ChatTemplate& chat_template, ReplyPhase phase) {
+  using jinja::Value;
+  const std::optional<CallFormat>& calls = chat_template.call_format();
+  jinja::List openings;
+  for (const std::string& opening : calls ? calls->triggers() : std::vector<std::string>())
+    openings.push_back(Value::string(opening));
+  const std::pair<const char*, Value> members[] = {
+      {"reasoning_open", Value::string(chat_template.reply_format().reasoning_open)},
+      {"reasoning_close", Value::string(chat_template.reply_format().reasoning_close)},
+      {"starts_in_reasoning", Value::boolean(phase == ReplyPhase::kReasoning)},
+      {"call_openings", Value(std::move(openings))},
+      {"calls", Value::boolean(calls.has_value())},
+      {"parallel_calls", Value::boolean(calls && !calls->single)},
+      {"system_role", Value::boolean(chat_template.form().system_role)}};
+  jinja::Dict description;
+  for (const auto& [name, value] : members) set_entry(description, Value::string(name), value);
+  return Value(std::move(description));
 }
 
 jinja::Text render(const LoadedModel& model, const khipu_chat* chat) {
@@ -65,5 +89,17 @@ khipu_status khipu_chat_tokens(const khipu_model* model, const khipu_chat* chat,
   return guarded([&] {
     const LoadedModel& source = loaded(model);
     write_numbers(encode_prompt(render(source, chat), source.tokenizer()), tokens, capacity, count);
+  });
+}
+
+khipu_status khipu_chat_describe(const khipu_model* model, const khipu_chat* chat, char* text, size_t capacity,
+                                 size_t* length) {
+  return guarded([&] {
+    const LoadedModel& source = loaded(model);
+    jinja::Value description;
+    with_chat(source, chat, [&](const ChatTemplate& chosen, const ChatRequest& request) {
+      description = describe(chosen, prepare_chat(chosen, request, source.tokenizer()).phase);
+    });
+    write_text(jinja::to_json(description).bytes(), text, capacity, length);
   });
 }

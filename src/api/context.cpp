@@ -142,6 +142,7 @@ khipu_status khipu_context_measure(const khipu_model* model, const khipu_context
   return guarded([&] {
     check_device(device);
     const Blueprint blueprint(loaded(model), options);
+    if (device > 0) return write_struct({}, memory, "memory");
     const Network& network = blueprint.model.network();
     const size_t output_values = network.main().hidden_width() + (network.decoder ? network.main().output_width() : 0);
     const int sequences = std::max(blueprint.settings.max_sequences, 1);
@@ -156,6 +157,7 @@ khipu_status khipu_context_measure(const khipu_model* model, const khipu_context
 khipu_status khipu_context_memory(const khipu_context* context, int32_t device, khipu_memory* memory) {
   return with_turn(context, [&](const khipu_context& self) {
     check_device(device);
+    if (device > 0) return write_struct({}, memory, "memory");
     const ContextSize used = self.engine.used();
     write_struct({.weights = self.model.weight_bytes(),
                   .sequences = used.rows,

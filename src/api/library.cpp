@@ -1,9 +1,12 @@
 // Calls that take no handle: names of statuses, the log and the devices.
+#include <unistd.h>
+
 #include <array>
 
 #include "api/boundary.h"
 #include "base/log_sink.h"
 #include "base/machine.h"
+#include "compute/cuda/library.h"
 
 using namespace khipu;
 using namespace khipu::api;
@@ -41,11 +44,28 @@ khipu_status khipu_set_log(khipu_log_level lowest, khipu_log_callback callback, 
   });
 }
 
-int32_t khipu_device_count() { return 1; }
+int32_t khipu_device_count() {
+  int32_t count = 1;
+  guarded([&] { count += static_cast<int32_t>(cuda::find_gpus().all.size()); });
+  return count;
+}
 
 khipu_status khipu_device_get_info(int32_t device, khipu_device_info* info) {
   return guarded([&] {
     check_device(device);
-    write_struct({.name = "CPU", .free_bytes = available_memory()}, info, "info");
+    if (device == 0) {
+      const auto total = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+      return write_struct({.name = "CPU", .free_bytes = available_memory(), .total_bytes = total}, info, "info");
+    }
+    static const std::vector<std::string> names = [] {
+      std::vector<std::string> all;
+      while (all.size() < cuda::find_gpus().all.size()) all.push_back(cuda::gpu_name(all.size()));
+      return all;
+    }();
+    cuda::Gpu& gpu = *cuda::find_gpus().all[device - 1];
+    write_struct({.name = names[device - 1].c_str(),
+                  .free_bytes = gpu.free_bytes(),
+                  .total_bytes = gpu.properties().total_bytes},
+                 info, "info");
   });
 }

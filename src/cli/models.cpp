@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/stored_models.h"
 #include "formats/printable.h"
 #include "hub/cache.h"
 #include "hub/downloads.h"
@@ -15,35 +16,6 @@ namespace khipu {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A download or an import.
-struct StoredModel {
-  std::string origin;  // a repository, or the name of a checkpoint's folder
-  std::string quant;
-  std::string kind;
-  uint64_t bytes = 0;
-  fs::path path;
-  std::function<void()> remove;
-
-  std::string name() const { return quant.empty() ? origin : origin + ':' + quant; }
-};
-
-std::vector<StoredModel> stored_models() {
-  std::vector<StoredModel> models;
-  for (const Download& download : list_downloads()) {
-    const char* kind = download.kind == Download::Kind::kGguf         ? "gguf"
-                       : download.kind == Download::Kind::kCheckpoint ? "safetensors"
-                                                                      : "unfinished";
-    models.push_back({download.repository, download.quant, kind, download.bytes, download.path,
-                      [download] { remove_download(download); }});
-  }
-  for (const ImportedModel& model : list_imports()) {
-    const std::string origin = model.name.empty() ? model.path.stem().string() : model.name;
-    models.push_back({origin, model.file_type, "import", model.bytes, model.path, [model] { remove_import(model); }});
-  }
-  std::ranges::stable_sort(models, {}, &StoredModel::origin);
-  return models;
-}
 
 void print_models(const std::vector<StoredModel>& models) {
   if (models.empty()) {

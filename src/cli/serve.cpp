@@ -8,11 +8,10 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "cli/commands.h"
-#include "cli/serve_flags.h"
-#include "engine/sampler.h"
+#include "cli/served_model.h"
+#include "cli/stored_models.h"
 #include "memory/cache/disk_folder.h"
 #include "server/router.h"
-#include "tokenizer/tokenizer.h"
 
 namespace khipu {
 namespace {
@@ -53,18 +52,30 @@ void choose_disk_folder(EngineOptions& options) try {
   options.disk_bytes = 0;
 }
 
-void log_memory(const Model& model, const Engine& engine, const EngineOptions& options) {
-  const MemoryPlan& plan = engine.memory_plan();
-  log_info("{}: up to {} requests at once, of up to {} tokens each", model.description(), engine.max_running(),
-           engine.context_length());
-  log_info("memory limit {}: cache {}, repacked weights {}, scratch {}, buffers {}; beside it {} of mapped weights",
-           format_bytes(plan.limit), format_bytes(plan.cache), format_bytes(plan.weights), format_bytes(plan.scratch),
-           format_bytes(plan.in_use + plan.buffers), format_bytes(plan.mapped_weights));
-  if (options.disk_bytes == 0 || model.network().encoder) return;
-  log_info(
-      "prompts and replies are cached in {}, up to {}. --cache-disk 0 turns that off, and `khipu cache clear` empties "
-      "it",
-      options.disk_folder.string(), format_bytes(options.disk_bytes));
+server::ShelfOptions shelf_options(ServeOptions options) {
+  server::ShelfOptions shelf = options.shelf;
+  shelf.list = [folder = options.models_folder] {
+    std::vector<std::string> names;
+    for (const auto& entry : runnable_models(folder)) names.push_back(entry.first);
+    return names;
+  };
+  const int count = static_cast<int>(shelf.list().size());
+  if (shelf.max_loaded == 0) shelf.max_loaded = std::max(count, 1);
+  MemoryWishes& memory = options.engine.memory;
+  memory.sharers = shelf.max_loaded;
+  shelf.buffers = buffer_share((memory.limit > 0 ? memory.limit : available_memory()) / memory.sharers);
+  shelf.load = [options](const std::string& name) {
+    const std::map<std::string, ModelSource> models = runnable_models(options.models_folder);
+    if (!models.contains(name)) fail("it is no longer there");
+    ServeOptions own = options;
+    own.source = models.at(name);
+    own.source.import_type = options.source.import_type;
+    own.service.aliases = {name};
+    return open_service(std::move(own));
+  };
+  log_info("no model is named with -m or -hf, so requests choose among the {} that /models lists, up to {} at once",
+           count, shelf.max_loaded);
+  return shelf;
 }
 
 }  // namespace
@@ -80,33 +91,19 @@ int serve_command(Flags& flags) {
     log_warning("{} is open to other machines, and has no key: give --api-key", listener.url());
   }
 
-  const std::filesystem::path path = resolve_model(options.source);
-  options.drafts.resolve(options.source, options.engine.model);
-  const uint64_t bare = private_memory();
-  const Model model(path, options.engine.model);
-  const Tokenizer tokenizer(model.metadata());
-  const ChatTemplate chat_template(template_for(model, tokenizer, options.chat_template.replacement));
-  server::ServiceOptions& settings = options.service;
-  const ModelSource& source = options.source;
-  settings.model_name = !source.repository.empty()
-                            ? source.repository
-                            : (source.path / "").lexically_normal().parent_path().filename().string();
-  settings.sampling = options.sampling.applied_to(model_sampling_defaults(model.metadata()));
-  const Sampler checked(settings.sampling, tokenizer);
-  settings.template_variables = options.chat_template.variables;
   choose_disk_folder(options.engine);
-  options.engine.embeds |= !model.network().writes_text();
-  options.engine.memory.in_use = std::max(private_memory(), bare) - bare;
-  options.engine.memory.buffers = true;
-
-  Engine engine(model, tokenizer, options.engine);
-  engine.grammar_for(settings.reply, settings.rule);  // a faulty one stops the start
-  log_memory(model, engine, options.engine);
-  server::Service service(model, tokenizer, chat_template, engine, std::move(settings));
+  std::shared_ptr<server::Service> service;
+  std::optional<server::Shelf> shelf;
+  if (options.names_model()) {
+    service = open_service(options);
+  } else {
+    shelf.emplace(shelf_options(options));
+  }
   const std::string address = listener.url() + options.prefix;
-  listener.set_max_body(service.max_body_bytes());
+  listener.set_max_body(
+      server::max_body_bytes(service ? service->engine.memory_plan().buffers : shelf->options().buffers));
   serving = true;
-  router.open(service);
+  service ? router.open(*service) : router.open(*shelf);
   // Some supervisors wait for llama-server's words.
   log_info("server is listening on {}", address);
   while (sem_wait(&stop_requested) != 0) {

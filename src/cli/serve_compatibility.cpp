@@ -46,11 +46,8 @@ void add_server_compatibility_flags(Flags& flags) {
           {"-mmu,--mmproj-url", "URL", "MMPROJ_URL"},
           {"--media-path", "FOLDER"},
           {"--vision-gemma-4b-default,--vision-gemma-12b-default"}});
-  refuse(flags, "a server holds one model for as long as it runs. A proxy such as llama-swap can swap servers",
-         {{"--models-dir", "FOLDER", "MODELS_DIR"},
-          {"--models-preset", "FILE", "MODELS_PRESET"},
-          {"--models-max", "N", "MODELS_MAX"},
-          {"--sleep-idle-seconds", "N"}});
+  refuse(flags, "all models take the server's flags", {{"--models-preset", "FILE", "MODELS_PRESET"}});
+  refuse(flags, "a model is unloaded only to make room for another", {{"--sleep-idle-seconds", "N"}});
   refuse(flags, "name the model with -m or -hf",
          {{"-mu,--model-url", "URL", "MODEL_URL"}, {"-dr,--docker-repo", "NAME", "DOCKER_REPO"}});
   refuse(flags, "a model runs on one machine", {{"--rpc", "SERVERS", "RPC"}});
@@ -78,7 +75,7 @@ void add_server_compatibility_flags(Flags& flags) {
          {{"-C,--cpu-mask,-Cr,--cpu-range,-Cb,--cpu-mask-batch,-Crb,--cpu-range-batch", "CPUS"},
           {"--cpu-strict,--cpu-strict-batch,--prio-batch,--poll-batch", "N"}});
   accept(flags, "one thread serves all connections", {{"--threads-http", "N", "THREADS_HTTP"}});
-  accept(flags, "everything runs on the CPU",
+  accept(flags, "an op runs where its weights are, and sampling on the CPU",
          {{"--no-host"}, {"--op-offload,!--no-op-offload"}, {"-bs,--backend-sampling"}});
   accept(flags, "only text is read",
          {{"--mmproj-auto,!--no-mmproj-auto"},
@@ -94,11 +91,7 @@ void add_server_compatibility_flags(Flags& flags) {
   accept(flags, "the template decides what becomes of reasoning",
          {{"--reasoning-preserve,!--no-reasoning-preserve"}, {"--reasoning-budget-message", "TEXT"}});
   accept(flags, "there is nothing for it to change",
-         {{"--props"},
-          {"--check-tensors"},
-          {"--adaptive-decay", "X"},
-          {"--models-autoload,!--no-models-autoload"},
-          {"-e,--escape,!--no-escape"}});
+         {{"--props"}, {"--check-tensors"}, {"--adaptive-decay", "X"}, {"-e,--escape,!--no-escape"}});
   accept(
       flags, "a draft model runs as the model does, and shares its cache",
       {{"-cd,--ctx-size-draft,--spec-draft-n-ubatch", "N"},

@@ -11,6 +11,11 @@
 namespace khipu {
 namespace {
 
+std::filesystem::path existing_folder(const std::string& path) {
+  if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) fail("{} is not a folder", path);
+  return path;
+}
+
 void add_list(Flags& flags, const Flag& flag, std::vector<std::string>& target) {
   flags.add_setter(flag, [&target](const std::string& text) {
     for (std::string& item : split_list(text)) {
@@ -94,11 +99,19 @@ void add_cache_flags(Flags& flags, ServeOptions& options) {
              "LLAMA_ARG_CONTEXT_SHIFT"},
             options.service.trim_chats);
   flags.add_setter({"--slot-save-path", "FOLDER", "where /slots/ID?action=save writes"},
-                   [&options](const std::string& path) {
-                     if (std::error_code ignored; !std::filesystem::is_directory(path, ignored))
-                       fail("{} is not a folder", path);
-                     options.service.slot_folder = path;
-                   });
+                   [&options](const std::string& path) { options.service.slot_folder = existing_folder(path); });
+}
+
+void add_shelf_flags(Flags& flags, ServeOptions& options) {
+  flags.group("Several models, when none is named");
+  flags.add_setter({"--models-dir", "FOLDER", "models beside those that are downloaded", "LLAMA_ARG_MODELS_DIR"},
+                   [&options](const std::string& path) { options.models_folder = existing_folder(path); });
+  flags.add({"--models-max", "N", "the most that are loaded at once, which share --memory; 0 for all",
+             "LLAMA_ARG_MODELS_MAX"},
+            options.shelf.max_loaded, 0, 1024);
+  flags.add({"--models-autoload,!--no-models-autoload", "", "load the model that a request names",
+             "LLAMA_ARG_MODELS_AUTOLOAD", "on"},
+            options.shelf.autoload);
 }
 
 void add_route_flags(Flags& flags, ServeOptions& options) {
@@ -185,6 +198,7 @@ void add_presets(Flags& flags, ServeOptions& options) {
 
 void parse_serve_flags(Flags& flags, ServeOptions& options) {
   add_model_source_flags(flags, options.source);
+  add_shelf_flags(flags, options);
   add_http_flags(flags, options);
   add_cache_flags(flags, options);
   add_route_flags(flags, options);

@@ -8,6 +8,7 @@
 #include "server/guard.h"
 #include "server/http/listener.h"
 #include "server/service.h"
+#include "server/shelf.h"
 
 namespace khipu {
 
@@ -21,6 +22,11 @@ struct ServeOptions {
   server::GuardOptions guard;
   std::string prefix;
   server::ServiceOptions service;
+  // For when no model is named.
+  server::ShelfOptions shelf;
+  std::filesystem::path models_folder;
+
+  bool names_model() const { return !source.path.empty() || !source.repository.empty(); }
 };
 
 void parse_serve_flags(Flags& flags, ServeOptions& options);

@@ -183,6 +183,7 @@ void Engine::embed(std::vector<EmbeddingInput> inputs, std::shared_ptr<Outcome> 
 void Engine::save(uint64_t owner, std::vector<Token> tokens, const std::filesystem::path& file,
                   std::shared_ptr<Outcome> outcome) {
   if (core_->model.network().encoder) fail("a model with an encoder keeps no text that could be saved");
+  core_->check_fits(tokens.size());
   const auto job = std::make_shared<SaveJob>(*core_, file, std::move(outcome));
   job->owner = owner;
   job->tokens = std::move(tokens);

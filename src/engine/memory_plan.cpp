@@ -15,8 +15,6 @@ constexpr int kLeastStepTokens = 32;
 
 size_t less(size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); }
 
-size_t buffer_share(size_t limit) { return std::clamp(limit / 8, 2 * kMiB, 512 * kMiB); }
-
 // Limits count whole pages, wherever their parts lie. A page keeps at least its least share on a GPU for as long as
 // that has room, and a step needs all its pages there.
 void add_gpus(std::span<const Devices::GpuUse> uses, MemoryPlan& plan) {
@@ -35,10 +33,14 @@ void add_gpus(std::span<const Devices::GpuUse> uses, MemoryPlan& plan) {
 
 }  // namespace
 
+size_t buffer_share(size_t limit) { return std::clamp(limit / 8, 2 * kMiB, 512 * kMiB); }
+
 MemoryPlan plan_memory(const Model& model, const ContextOptions& options, const MemoryWishes& wishes) {
-  MemoryPlan plan{
-      .limit = wishes.limit, .in_use = wishes.in_use, .network = place_model(model, options), .context = options};
-  const size_t available = wishes.limit > 0 ? wishes.limit : available_memory();
+  MemoryPlan plan{.limit = wishes.limit / wishes.sharers,
+                  .in_use = wishes.in_use,
+                  .network = place_model(model, options),
+                  .context = options};
+  const size_t available = wishes.limit > 0 ? plan.limit : available_memory();
   ContextSize size = Context::measure(plan.network, plan.context);
   while (size.scratch > available / 4 && plan.context.step_tokens / 2 >= kLeastStepTokens) {
     plan.context.step_tokens /= 2;
@@ -52,7 +54,7 @@ MemoryPlan plan_memory(const Model& model, const ContextOptions& options, const 
   if (wishes.limit == 0) {
     // Half of what the model leaves, and more only for one full context. Mapped weights want their place in memory too.
     plan.context.repack &= size.repacked <= available / 4 * 3;
-    const size_t room = less(available, std::min(weight_bytes, available / 4 * 3) + plan.scratch);
+    const size_t room = less(available, std::min(weight_bytes, available / 4 * 3) + plan.scratch) / wishes.sharers;
     const size_t share = std::max(room / 2, std::min(size.rows + size.rows / 4, room / 10 * 9));
     plan.limit = plan.in_use + (plan.context.repack ? size.repacked : 0) + plan.scratch + share;
     plan.buffers = wishes.buffers ? buffer_share(share) : 0;

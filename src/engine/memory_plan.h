@@ -11,6 +11,7 @@ struct MemoryWishes {
   size_t limit = 0;      // 0: from the free memory
   size_t in_use = 0;     // what the caller holds already, and wants counted
   bool buffers = false;  // whether the caller needs a share for its input and output
+  int sharers = 1;       // engines among which the limit, or the free memory, is divided
 };
 
 // Bytes. The parts add up to the limit.
@@ -28,6 +29,9 @@ struct MemoryPlan {
   Network network;         // as it is placed
   ContextOptions context;  // with smaller steps, or without repacking, if the limit calls for it
 };
+
+// Of a limit, for input and output.
+size_t buffer_share(size_t limit);
 
 // Throws if the limit leaves no room for a short request.
 MemoryPlan plan_memory(const Model& model, const ContextOptions& options, const MemoryWishes& wishes);

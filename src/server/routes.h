@@ -34,4 +34,9 @@ Route scale_adapters;
 StatusRoute page, page_file, lead_to_page;
 Route show_cache;
 
+// shelf_routes.cpp
+class Shelf;
+using ShelfRoute = Output(Shelf& shelf, const Fields& body);
+ShelfRoute shelf_health, list_shelf, shelf_properties, load_model, unload_model;
+
 }  // namespace khipu::server

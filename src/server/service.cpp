@@ -2,8 +2,6 @@
 
 #include <ctime>
 
-#include "base/bytes.h"
-
 namespace khipu::server {
 
 Service::Service(const Model& given_model, const Tokenizer& given_tokenizer, const ChatTemplate& given_template,
@@ -24,8 +22,5 @@ Service::Service(const Model& given_model, const Tokenizer& given_tokenizer, con
 
 // The number is that of the llama-server whose protocol this follows.
 const char* Service::build() { return "b10257-khipu" KHIPU_VERSION; }
-
-// Parsed, rendered and tokenised, a body takes several times its size.
-size_t Service::max_body_bytes() const { return engine.memory_plan().buffers / 16; }
 
 }  // namespace khipu::server

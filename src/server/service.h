@@ -43,7 +43,6 @@ struct Service {
 
   const std::string& name() const { return options.aliases.front(); }
   static const char* build();  // as llama-server's clients parse it
-  size_t max_body_bytes() const;
   // Under which the cache keeps what the owner reads with its present adapter scales.
   uint64_t cache_owner(uint64_t owner) const { return engine.cache_owner(owner, adapter_scales.of(owner)); }
 
@@ -59,6 +58,9 @@ struct Service {
   AdapterScales adapter_scales;
   std::atomic<int64_t> requests = 0;
 };
+
+// Parsed, rendered and tokenised, a body takes several times its size.
+inline size_t max_body_bytes(size_t buffers) { return buffers / 16; }
 
 // One request to a route.
 struct Call {

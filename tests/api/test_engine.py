@@ -1,9 +1,30 @@
 """Requests through an engine. Plain decoding on a context is the reference."""
 
+import ctypes
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from c_api import C, Context, Engine, Model, Sampler, every_kind, fails, some_tokens, status_of, texts
+import numpy as np
+from c_api import (
+    C,
+    Context,
+    Engine,
+    Model,
+    Sampler,
+    assert_goes_on_as,
+    assert_same,
+    batch,
+    callback,
+    every_kind,
+    fails,
+    filled,
+    reported,
+    some_tokens,
+    status_of,
+    struct,
+    texts,
+)
 
 
 def plain_reply(model, prompt, count):
@@ -78,3 +99,46 @@ def test_what_cannot_work_is_refused_at_once():
         Engine(model, memory_limit=1000)
     with fails("INVALID_ARGUMENT", "999"):
         Engine(model).submit([999])
+
+
+def test_a_reply_wakes_its_caller_until_it_is_freed():
+    engine, woken = Engine(Model("recurrent"), {"context_length": 1 << 20}), threading.Semaphore(0)
+    wake = callback("wake", lambda _: woken.release())
+    reply = engine.submit([5], wake=wake)
+    assert woken.acquire(timeout=60) and reply.next(0).kind != C.EVENT_NONE
+    reply.free()
+    while woken.acquire(blocking=False):
+        pass
+    engine.free()  # which ends the reply
+    assert not woken.acquire(blocking=False)
+
+
+def test_an_engine_embeds_as_a_context_does_and_tells_the_size_first():
+    model, both = Model("llama"), [some_tokens(9), some_tokens(4, seed=1)]
+    engine, context = Engine(model, embeds=True, pooling=C.POOLING_MEAN), Context(model)
+    info = reported("engine_info", "engine_get_info", engine)
+    assert (info.pooling, info.embedding_width, info.context_length, info.gpu_count) == (C.POOLING_MEAN, 64, 512, 0)
+    inputs = struct("embedding_inputs", count=2, tokens=np.int32(sum(both, [])), lengths=np.uint64([9, 4]))
+    count, values = ctypes.c_size_t(), np.zeros(128, np.float32)
+    assert status_of("engine_embed", engine, inputs, 2, None, 0, count) == C.BUFFER_TOO_SMALL and count.value == 128
+    engine.engine_embed(inputs, 2, values, 128, count)
+    context.embed(batch(sum(both, []), sequences=[0] * 9 + [1] * 4), C.POOLING_MEAN, 2)
+    assert_same(values.reshape(2, 64), context.outputs("embedding", [0, 1]))
+    with fails("REFUSED", "`embeds`"):
+        Engine(model).engine_embed(inputs, 2, values, 128, count)
+
+
+@every_kind
+def test_an_engine_s_saved_text_opens_in_a_context_and_in_another_engine(kind, tmp_path):
+    model, tokens, file = Model(kind), some_tokens(90), tmp_path / "state"
+    Engine(model).engine_save_file(0, np.int32(tokens), len(tokens), file)
+    context, engine = Context(model), Engine(model)
+    context.state_restore_file(0, C.STATE_WHOLE, file)
+    assert_goes_on_as(context, 0, tokens, kind)
+    assert filled(list, "engine_restore_file", engine, 7, file) == tokens
+    assert [engine.submit([*tokens, 5], max_tokens=1, owner=owner).finish().reused_tokens for owner in (7, 0)] == [
+        90,
+        0,
+    ]
+    with fails("FILE_ERROR", "absent"):
+        filled(list, "engine_restore_file", engine, 0, tmp_path / "absent")

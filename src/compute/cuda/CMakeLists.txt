@@ -1,6 +1,7 @@
 # The code that plans for a GPU is part of khipu_compute. The kernels are in two libraries that khipu may load, and that
 # are built only when they are named: `khipu-cuda` for real cards, and `khipu-cuda-emulator` for the host.
 set(KHIPU_CUDA_ARCHITECTURES native CACHE STRING "The GPUs to compile for, such as 80;90")
+option(KHIPU_INSTALL_CUDA "Install the CUDA library too, if it has been built" ON)
 option(KHIPU_CUDA_STRICT "Make nvcc's warnings and spilled registers errors" OFF)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
@@ -89,4 +90,6 @@ foreach(source IN LISTS kernel_sources)
 endforeach()
 khipu_gpu_library(khipu-cuda runtime/runtime.cpp ${kernel_objects})
 target_link_libraries(khipu-cuda PRIVATE CUDA::cudart_static)
-install(TARGETS khipu-cuda LIBRARY DESTINATION lib OPTIONAL)
+if(KHIPU_INSTALL_CUDA)
+  install(TARGETS khipu-cuda LIBRARY COMPONENT program OPTIONAL)
+endif()
