@@ -11,7 +11,8 @@ file(GLOB addon_sources CONFIGURE_DEPENDS addon/*.cpp)
 add_library(khipu-node MODULE EXCLUDE_FROM_ALL ${addon_sources})
 target_include_directories(khipu-node PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(khipu-node SYSTEM PRIVATE ${NODE_HEADERS} ${KHIPU_NODE_MODULES}/node-addon-api)
-target_compile_definitions(khipu-node PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS)
+# In a worker that is being ended, nothing can be thrown.
+target_compile_definitions(khipu-node PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
 target_compile_options(khipu-node PRIVATE -O1)
 target_link_libraries(khipu-node PRIVATE khipu_library)
 # An engine's threads may outlast the worker thread that loaded it.

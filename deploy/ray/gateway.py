@@ -18,6 +18,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 
 MAX_BODY_BYTES = 32 << 20  # khipu's own limit
 ATTEMPTS = 8
+RANDOM_SEEDS = (-1, 2**32 - 1)
 OF_ONE_CONNECTION = {"connection", "content-length", "date", "expect", "keep-alive", "server", "transfer-encoding"}
 
 log = logging.getLogger("ray.serve")
@@ -42,7 +43,8 @@ def fields_of(body: bytes) -> dict[str, Any]:
 
 
 class Gateway:
-    def __init__(self, replicas: DeploymentHandle) -> None:
+    def __init__(self, replicas: DeploymentHandle, have_seed: bool) -> None:
+        self.replicas_have_seed = have_seed
         self.replicas = replicas.options(stream=True, method_name="forward")
 
     async def __call__(self, request: Request) -> Response:
@@ -52,8 +54,9 @@ class Gateway:
             if len(body) > MAX_BODY_BYTES:
                 return JSONResponse(error_of(413, "the request's body is over the limit of 32 MiB"), 413)
         fields = fields_of(bytes(body))
-        resumes = request.url.path in RESUMABLE_PATHS and fields.get("stream") is True
-        if resumes and fields.get("seed") in (None, -1, 2**32 - 1):
+        resumes = request.url.path.endswith(RESUMABLE_PATHS) and fields.get("stream") is True
+        seed = fields.get("seed")
+        if resumes and (seed in RANDOM_SEEDS or (seed is None and not self.replicas_have_seed)):
             body[:] = json.dumps(fields | {"seed": secrets.randbelow(2**31)}).encode()
         target = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         call = Call(request.method, target, end_to_end(dict(request.headers)), bytes(body))

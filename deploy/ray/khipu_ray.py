@@ -5,11 +5,12 @@ import math
 import os
 import shlex
 import signal
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import ray
-from gateway import Gateway
+from gateway import RANDOM_SEEDS, Gateway
 from ray import serve
 from ray.serve.config import RequestRouterConfig
 from replica import Replica
@@ -41,7 +42,8 @@ def build(args: dict[str, Any]) -> serve.Application:
     gateway = serve.deployment(
         Gateway, ray_actor_options={"num_cpus": 0}, num_replicas=int(args.get("gateways", 1)), max_ongoing_requests=1000
     )
-    return gateway.bind(replicas.bind(command))
+    have_seed = any(flag in ("-s", "--seed") and int(value) not in RANDOM_SEEDS for flag, value in pairwise(command))
+    return gateway.bind(replicas.bind(command), have_seed)
 
 
 def main() -> None:

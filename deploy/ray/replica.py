@@ -50,7 +50,7 @@ class Replica:
         line = ""
         for line in self.server.stderr or []:
             sys.stderr.write(line)
-            if found := re.search(r"server is listening on (\S+)", line):
+            if found := re.search(r"server is listening on (http://[^/\s]+)", line):
                 return found[1]
         raise RuntimeError(f"khipu did not start: {line.strip()}")
 

@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from typing import Any
 
-RESUMABLE_PATHS = {"/v1/chat/completions", "/chat/completions", "/v1/completions"}
+RESUMABLE_PATHS = ("/chat/completions", "/v1/completions")  # their ends, as `--api-prefix` may come first
 
 
 class Resumption:

@@ -95,6 +95,7 @@ int serve_command(Flags& flags) {
   std::shared_ptr<server::Service> service;
   std::optional<server::Shelf> shelf;
   if (options.names_model()) {
+    if (!options.models_folder.empty()) log_warning("--models-dir has no effect, since a model is named");
     service = open_service(options);
   } else {
     shelf.emplace(shelf_options(options));

@@ -39,8 +39,9 @@ std::vector<GpuShare> chosen_gpus(const GpuWishes& wishes) {
   std::vector<size_t> indices(wishes.devices ? 0 : all.size());
   std::iota(indices.begin(), indices.end(), 0);
   for (const std::string& name : wishes.devices.value_or(std::vector<std::string>())) {
-    if (std::ranges::count(indices, index_of(name)) > 0) fail("the device {} is named twice", name);
-    indices.push_back(index_of(name));
+    const size_t index = index_of(name);
+    if (std::ranges::count(indices, index) > 0) fail("the device {} is named twice", name);
+    indices.push_back(index);
   }
   if (wishes.only_device) {
     if (*wishes.only_device >= std::ssize(indices))
@@ -77,8 +78,9 @@ class Fitter {
     options_.context_length = std::clamp(model.context_length(), kLeastTokens, kLeastFittedTokens);
     options_.weights = nullptr;
     for (const GgufTensor& tensor : model.file().tensors()) {
-      add_tensor(tensor, layer_in(tensor.name));
-      layers_ = std::max(layers_, layer_in(tensor.name).value_or(-1) + 2);
+      const std::optional<int> layer = layer_in(tensor.name);
+      add_tensor(tensor, layer);
+      layers_ = std::max(layers_, layer.value_or(-1) + 2);
     }
     // A drafter goes with the output.
     for (const GgufFile& file : model.attached_files()) {

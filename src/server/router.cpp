@@ -96,6 +96,11 @@ const Entry* find_route(const HttpRequest& head, std::string_view path, bool of_
 
 bool is_get(const HttpRequest& request) { return request.method == "GET" || request.method == "HEAD"; }
 
+bool announces_body(const HttpRequest& head) {
+  return !head.header("transfer-encoding").empty() ||
+         head.header("content-length").find_first_not_of('0') != std::string::npos;
+}
+
 Fields body_of(const Entry& entry, const HttpRequest& request, size_t buffers) {
   const bool needs_no_body = (is_get(request) || entry.is_folder()) && request.body.empty();
   const jinja::Value body = from_json(needs_no_body ? "{}" : request.body, jinja::Origin::kCaller, "the request's body",
@@ -151,6 +156,8 @@ void Router::route(const HttpRequest& head, Admission& admission) const {
     admission.output = entry->status(*service, head, owner);
     return;
   }
+  // Bodies share a budget, which whoever has no key must not be able to use up.
+  if (!entry->needs_key && announces_body(head)) throw HttpError(400, fmt::format("{} takes no body", entry->path));
   admission.work = [=](const HttpRequest& whole, const Wake& wake) {
     return service != nullptr ? run(*entry, *service, owner, whole, wake) : run(*entry, *shelf, owner, whole, wake);
   };

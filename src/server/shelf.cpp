@@ -46,7 +46,7 @@ class Shelf::VisitAnswer final : public Answer {
 Shelf::Shelf(ShelfOptions options) : options_(std::move(options)) {
   keeper_ = std::thread([this] {
     for (Lock lock(mutex_); !stopping_;) {
-      std::erase_if(wishes_, [](const Wish& wish) { return wish.visit && wish.visit->expired(); });
+      std::erase_if(wishes_, [](const Wish& wish) { return wish.is_given_up(); });
       choose_one_to_leave();
       if (!grant_one(lock) && !unload_one(lock) && !load_one(lock)) changed_.wait(lock);
     }
@@ -66,7 +66,7 @@ Shelf::Status Shelf::status_of(const std::string& name) const {
   const Lock lock(mutex_);
   const auto found = places_.find(name);
   if (found != places_.end() && found->second.service) return {"loaded"};
-  if (std::ranges::count(wishes_, name, &Wish::name) > 0) return {"loading"};
+  if (is_wished_for(name)) return {"loading"};
   return {.failed = found != places_.end() && found->second.failed};
 }
 
@@ -79,6 +79,15 @@ void Shelf::check_known(const std::string& name, int status) const {
 bool Shelf::is_open(const std::string& name) const {
   const auto found = places_.find(name);
   return found != places_.end() && found->second.service && !found->second.leaving && name != draining_;
+}
+
+bool Shelf::is_wished_for(const std::string& name) const {
+  return std::ranges::any_of(wishes_, [&](const Wish& wish) { return wish.name == name && !wish.is_given_up(); });
+}
+
+const Shelf::Wish* Shelf::next_to_load() {
+  const auto wish = std::ranges::find_if(wishes_, [&](const Wish& each) { return !places_[each.name].service; });
+  return wish == wishes_.end() ? nullptr : &*wish;
 }
 
 // The lock is held, and must not be when the result is dropped.
@@ -128,15 +137,16 @@ void Shelf::unload(const std::string& name) {
 }
 
 void Shelf::choose_one_to_leave() {
-  draining_.clear();
+  const std::string chosen_before = std::exchange(draining_, {});
   std::vector<std::pair<const std::string, Place>*> loaded;
   for (auto& entry : places_) {
     if (entry.second.service) loaded.push_back(&entry);
   }
-  if (wishes_.empty() || places_[wishes_.front().name].service || std::ssize(loaded) < options_.max_loaded) return;
+  if (next_to_load() == nullptr || std::ssize(loaded) < options_.max_loaded) return;
   auto& [name, place] = *std::ranges::min(loaded, {}, [&](const auto* entry) {
-    const bool is_wanted = entry->second.users > 0 || std::ranges::count(wishes_, entry->first, &Wish::name) > 0;
-    return std::tuple(is_wanted, !entry->second.leaving, entry->second.last_use);
+    const bool is_wanted = entry->second.users > 0 || is_wished_for(entry->first);
+    // The choice stays while all are busy, or none would ever run out of answers.
+    return std::tuple(is_wanted, !entry->second.leaving, entry->first != chosen_before, entry->second.last_use);
   });
   draining_ = name;
   place.leaving |= place.users == 0;
@@ -170,8 +180,10 @@ bool Shelf::unload_one(Lock& lock) {
 }
 
 bool Shelf::load_one(Lock& lock) {
-  if (wishes_.empty() || !draining_.empty() || places_[wishes_.front().name].service) return false;
-  const std::string name = wishes_.front().name;
+  const Wish* next = next_to_load();
+  const auto loaded = std::ranges::count_if(places_, [](const auto& entry) { return entry.second.service != nullptr; });
+  if (next == nullptr || loaded >= options_.max_loaded) return false;
+  const std::string name = next->name;
   lock.unlock();
   log_info("loading {}", printable(name));
   try {

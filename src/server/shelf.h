@@ -60,10 +60,15 @@ class Shelf {
   struct Wish {
     std::string name;
     std::optional<std::weak_ptr<Visit>> visit;  // it expires if the client hangs up
+
+    bool is_given_up() const { return visit && visit->expired(); }
   };
 
   void check_known(const std::string& name, int status) const;
   bool is_open(const std::string& name) const;
+  bool is_wished_for(const std::string& name) const;
+  // The oldest wish for a model that is not loaded, or null.
+  const Wish* next_to_load();
   std::shared_ptr<Service> lend(const std::string& name);
 
   // On the shelf's own thread. Each says whether it did something, for which it may have released the lock.

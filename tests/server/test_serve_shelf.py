@@ -3,6 +3,7 @@
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from chats import CAPITALS, KINDS, letters, say, tiny
@@ -128,3 +129,56 @@ def test_the_models_share_the_memory_limit(serve, folder):
     server = serve("--models-dir", folder, "--models-max", 2, "--memory", "400M")
     ask(server, "full")
     assert re.search(r"memory limit 200(\.0*)? MiB", server.log())
+
+
+@contextmanager
+def streaming(server, model):
+    """An endless answer, which is read for as long as the block lasts."""
+    with server.begin("/completion", model=model, prompt="A", ignore_eos=True, stream=True) as stream:
+        with stream.getresponse():
+            yield
+
+
+@pytest.fixture
+def endless(serve, folder):
+    (folder / "twin.gguf").symlink_to(folder / "recurrent.gguf")
+    return lambda most: serve("--models-dir", folder, "--models-max", most, "-c", 1 << 20, "-t", 1)
+
+
+def test_the_model_that_is_to_make_room_takes_no_requests_until_it_has(endless):
+    server = endless(2)
+    with ThreadPoolExecutor(2) as pool, ExitStack() as first, ExitStack() as second:
+        first.enter_context(streaming(server, "recurrent"))
+        second.enter_context(streaming(server, "recurrent"))
+        with streaming(server, "twin"):
+            waiting = pool.submit(ask, server, "full")
+            wait_until(lambda: statuses(server)["full"] == "loading")
+            first.close()
+            wait_until(lambda: "the client left" in server.log())
+            late = pool.submit(ask, server, "recurrent")
+            assert ask(server, "twin")["model"] == "twin" and not late.done()
+            second.close()
+            assert [waiting.result()["model"], late.result()["model"]] == ["full", "recurrent"]
+
+
+def test_a_model_that_is_slow_to_leave_holds_up_only_its_own_requests(endless):
+    server = endless(4)
+    with streaming(server, "recurrent"):
+        server.post("/models/unload", model="recurrent")
+        with server.begin("/tokenize", model="recurrent", content="A"):
+            assert [ask(server, name)["model"] for name in ("full", "window")] == ["full", "window"]
+
+
+def test_a_model_is_not_loading_once_its_only_client_has_left(endless):
+    server = endless(1)
+    with streaming(server, "recurrent"):
+        with server.begin("/tokenize", model="full", content="A"):
+            wait_until(lambda: statuses(server)["full"] == "loading")
+        wait_until(lambda: statuses(server)["full"] == "unloaded")
+
+
+@pytest.mark.parametrize("header", ["Transfer-Encoding: chunked", "Content-Length: 1000"])
+def test_routes_that_need_no_key_wait_for_no_body(serve, folder, header):
+    with serve("--models-dir", folder, "--api-key", "secret").connect() as connection:
+        connection.sendall(f"GET /health HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n".encode())
+        assert connection.recv(12) == b"HTTP/1.1 400"

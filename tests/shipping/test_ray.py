@@ -14,7 +14,7 @@ from chats import CAPITALS, ask, bits, computed, letters, say, tiny
 from conftest import BINARY, ROOT, Khipu
 from serving import wait_until
 
-FLAGS = [*map(str, tiny("hybrid")), "--cache-disk", "0", "--metrics"]
+FLAGS = [*map(str, tiny("hybrid")), "--cache-disk", "0", "--metrics", "--seed", "5"]
 LONG = {"model": "any", "max_tokens": 6000, "logit_bias": CAPITALS, "stream": True}
 
 
@@ -112,9 +112,9 @@ def test_chats_go_on_unchanged_when_a_replica_is_killed(cluster, serve):
     assert list(map(bits, shared)) == list(map(bits, hold_chats(serve(*FLAGS), "killed", 3)))
 
 
-@pytest.mark.parametrize("victim", ["replica", "server"])
-def test_a_stream_goes_on_unchanged_when_its_replica_dies(cluster, serve, victim):
-    request = LONG | {"messages": [say("user", victim)], "seed": 7}
+@pytest.mark.parametrize(("victim", "seed"), [("replica", 7), ("server", None)])
+def test_a_stream_goes_on_unchanged_when_its_replica_dies(cluster, serve, victim, seed):
+    request = LONG | {"messages": [say("user", victim)], "seed": seed}
     failures = cluster.logged("attempt 1 at")
     stream = cluster.openai.chat.completions.create(**request)
     chunks, server = [next(stream) for _ in range(5)], server_of(stream.response.headers)

@@ -16,7 +16,7 @@ export interface ChatPlan {
 }
 
 export function schemaOf({ response_format: format }: ChatOptions): string | undefined {
-  if (!format || choose(['text', 'json_object', 'json_schema'], format.type, 'response_format.type') === 0) return;
+  if (!format?.type || choose(['text', 'json_object', 'json_schema'], format.type, 'response_format.type') === 0) return;
   return JSON.stringify(format.json_schema?.schema ?? format.schema ?? { type: 'object' });
 }
 

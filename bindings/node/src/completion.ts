@@ -12,14 +12,24 @@ const EVENTS_IN_A_TURN = 32;
 type OnToken = (token: LlamaCompletionToken) => void;
 
 function limitOf(options: LlamaCompletionOptions): number {
-  return options.n_predict ?? options.max_tokens ?? options.max_length ?? -1;
+  const limit = options.n_predict ?? options.max_tokens ?? options.max_length ?? -1;
+  if (typeof limit !== 'number') throw new TypeError('`n_predict` must be a number');
+  return Math.trunc(limit);
+}
+
+// Here, unlike in `getFormattedChat`, llama.node reads a string as JSON, so programs write 'false' and '"high"'.
+function readVariable(value: unknown): unknown {
+  try {
+    return typeof value === 'string' ? JSON.parse(value) : value;
+  } catch {
+    return value;
+  }
 }
 
 function planOf(backend: Backend, options: LlamaCompletionOptions): ChatPlan | undefined {
   if (options.media_paths?.length) throw new Error('khipu reads only text, so it takes no `media_paths`');
   if (options.grammar && options.grammar_lazy) throw new Error('a `grammar` cannot be lazy: give `tools` instead');
   if (options.prompt != null && typeof options.prompt !== 'string') throw new TypeError('`prompt` must be a string');
-  if (typeof limitOf(options) !== 'number') throw new TypeError('`n_predict` must be a number');
   if (!options.messages?.length) {
     if (!options.prompt) throw new TypeError('a completion needs a `prompt` or `messages`');
     return options.chat_parser ? readChatParser(options.chat_parser) : undefined;
@@ -27,8 +37,10 @@ function planOf(backend: Backend, options: LlamaCompletionOptions): ChatPlan | u
   // Programs give a prefill both as the last message and as `prefill_text`, or only as that.
   const prefill = options.prefill_text || undefined;
   const isRepeated = prefill && options.messages.at(-1)?.role === 'assistant';
+  const variables = Object.entries(options.chat_template_kwargs ?? {}).map(([name, value]) => [name, readVariable(value)]);
   const plan = planChat(backend, isRepeated ? options.messages.slice(0, -1) : options.messages, options.chat_template, {
     ...options,
+    chat_template_kwargs: Object.fromEntries(variables),
     add_generation_prompt: prefill ? true : options.add_generation_prompt,
   });
   return { ...plan, chat: { ...plan.chat, prefill_text: prefill } };
@@ -38,6 +50,7 @@ export class Completion {
   readonly counts = { prompt: 0, reused: 0, computed: 0, generated: 0, promptSeconds: 0, generationSeconds: 0 };
 
   private readonly plan?: ChatPlan;
+  private readonly limit: number;
   private readonly owner: number;
   private isStopped = false;
   private wake = (): void => {};
@@ -49,6 +62,7 @@ export class Completion {
   constructor(private readonly backend: Backend, private readonly options: LlamaCompletionOptions, private readonly onToken?: OnToken) {
     backend.check();
     this.plan = planOf(backend, options);
+    this.limit = limitOf(options);
     this.owner = backend.owner;
   }
 
@@ -74,7 +88,7 @@ export class Completion {
   }
 
   private async complete(): Promise<LlamaCompletionResult> {
-    const { backend, options, plan } = this;
+    const { backend, options, plan, limit } = this;
     const engine = backend.options.vocab_only ? undefined : await backend.currentEngine();
     const markers = await this.preparePrompt();
     const transcript = new Transcript(backend.model, {
@@ -86,7 +100,6 @@ export class Completion {
     const request = this.request();
     // A grammar's place, or a call's, would be lost.
     const canGoOn = (): boolean => !request.grammar && !request.json_schema && !plan?.toolChoice && transcript.goesOnAsContent;
-    const limit = limitOf(options);
     let last: Pick<ReplyEvent, 'end' | 'stopString'> = { end: End.limit };
     let truncated = false;
     while (engine) {
@@ -122,15 +135,23 @@ export class Completion {
     const { backend, options, plan } = this;
     // A formatted chat that comes back unchanged is run as a chat, in which no message can spell a control token.
     const isChat = plan && (options.messages?.length || options.prompt === (await native.chatText(backend.model, plan.chat)));
-    if (!isChat) this.tokens = await native.tokenize(backend.model, options.prompt!, TextFlag.addSpecial | TextFlag.spellSpecial);
+    if (!isChat) this.tokens = await this.tokensOf(options.prompt!);
     if (!plan) return;
     const description: ChatDescription = JSON.parse(await native.describeChat(backend.model, plan.chat));
     return isParsed(plan, description) ? description : undefined;
   }
 
+  // A template's text may already spell the token that starts every prompt.
+  private async tokensOf(prompt: string): Promise<Int32Array> {
+    const read = (text: string): Promise<Int32Array> => native.tokenize(this.backend.model, text, TextFlag.addSpecial | TextFlag.spellSpecial);
+    const [tokens, [start]] = await Promise.all([read(prompt), read('')]);
+    return tokens[0] === start && tokens[1] === start ? tokens.subarray(1) : tokens;
+  }
+
   private request(): LlamaCompletionOptions & Record<string, unknown> {
     const { options, plan } = this;
-    const { json_schema: given, thinking_budget_tokens: budget } = options;
+    const { json_schema: given, thinking_budget_tokens: budget, dry_allowed_length: allowed } = options;
+    const unlessNegative = (value?: number): number | undefined => (value !== undefined && value < 0 ? undefined : value);
     const schema = (typeof given === 'object' && given ? JSON.stringify(given) : given) || schemaOf(options) || plan?.schema;
     const biases = options.logit_bias ?? [];
     return {
@@ -140,7 +161,8 @@ export class Completion {
       json_schema: options.grammar ? undefined : schema,
       toolChoice: plan?.toolChoice,
       singleCall: plan?.singleCall,
-      thinking_budget_tokens: budget !== undefined && budget < 0 ? undefined : budget,
+      thinking_budget_tokens: unlessNegative(budget),
+      dry_allowed_length: unlessNegative(allowed),
       biasedTokens: Int32Array.from(biases, ([token]) => token as number),
       biases: Float32Array.from(biases, ([, bias]) => (bias === false ? -Infinity : bias)),
     };

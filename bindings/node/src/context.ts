@@ -145,6 +145,8 @@ export class LlamaContext {
     return false;
   }
 
+  releaseVocoder(): void {}
+
   /** Stops what is running, and waits for it. */
   release(): Promise<void> {
     this.parallel.disable();

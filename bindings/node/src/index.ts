@@ -23,7 +23,7 @@ export async function loadModel(options: LlamaModelOptionsExtended, onProgress?:
 }
 
 export async function getBackendDevicesInfo(_variant?: LibVariant): Promise<BackendDeviceInfo[]> {
-  return (await native.devices()).map(({ name, totalBytes }) => ({
+  return Array.from(await native.devices(), ({ name, totalBytes }) => ({
     backend: name === 'CPU' ? 'CPU' : 'CUDA',
     type: name === 'CPU' ? 'cpu' : 'gpu',
     deviceName: name,
@@ -34,3 +34,7 @@ export async function getBackendDevicesInfo(_variant?: LibVariant): Promise<Back
 export async function isLibVariantAvailable(variant: LibVariant = 'default'): Promise<boolean> {
   return variant === 'default' || (variant === 'cuda' && (await native.devices()).length > 1);
 }
+
+/** There is one library, which is loaded with the package, so these have nothing to do. */
+export async function loadModule(_variant?: LibVariant): Promise<void> {}
+export const initLlama = loadModule;

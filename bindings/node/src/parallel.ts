@@ -43,8 +43,9 @@ export class LlamaParallelAPI {
 
   async enable({ n_parallel: slots = 2 }: Config = {}): Promise<boolean> {
     this.backend.check();
-    await this.backend.currentEngine();
-    const most = this.backend.info!.maxRunning;
+    // Nothing is awaited, since programs may not await this.
+    const most = this.backend.info?.maxRunning;
+    if (most === undefined) throw new Error('the model was loaded with `vocab_only`');
     if (!Number.isInteger(slots) || slots < 1 || slots > most) {
       throw new RangeError(`\`n_parallel\` must be from 1 to ${most}, not ${slots}. \`loadModel\` can raise that limit`);
     }

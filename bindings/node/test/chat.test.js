@@ -74,3 +74,22 @@ test('a prefill is read by the model, and starts the content', async () => {
     });
   }
 });
+
+test("a completion reads its template's variables as JSON, if they are", async () => {
+  const context = await load();
+  const chat_template = '{% if a is false and b == "high" and c == "low" %}{{ messages[0].content }}{% else %}{{ raise_exception("no") }}{% endif %}';
+  const options = { messages, chat_template, chat_template_kwargs: { a: 'false', b: '"high"', c: 'low' }, n_predict: 1 };
+  expect((await context.completion(options)).tokens_predicted).toBe(1);
+});
+
+test('a formatted prompt that spells its first token does not get it twice', async () => {
+  const context = await load({ model: reciter('A', { 'tokenizer.ggml.add_bos_token': true }) });
+  const chat_template = '{{ bos_token }}{{ messages[0].content }}';
+  const messages = [{ role: 'user', content: 'ABC' }];
+  const { prompt } = context.getFormattedChat(messages, chat_template);
+  const counts = [];
+  for (const options of [{ prompt }, { prompt: 'ABC' }, { messages, chat_template }]) {
+    counts.push((await context.completion({ ...options, n_predict: 1 })).tokens_evaluated);
+  }
+  expect(counts).toEqual(Array(3).fill((await context.tokenize('ABC')).tokens.length + 1));
+});

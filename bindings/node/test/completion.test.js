@@ -150,3 +150,25 @@ test.each([
 ])('%j is refused by name', async (options, cause) => {
   await expect((await load()).completion({ prompt: 'A', n_predict: 1, ...options })).rejects.toThrow(cause);
 });
+
+test('a worker can be ended while the library works for it', () => {
+  const work = `(async () => {
+    const context = await require(${JSON.stringify(PACKAGE)}).loadModel({ model: ${JSON.stringify(ROOMY.model)}, n_threads: 1 });
+    require('worker_threads').parentPort.postMessage(0);
+    for (;;) await Promise.all([context.tokenize('abc'), context.completion({ prompt: 'A', n_predict: 2 })]);
+  })()`;
+  const script = `(async () => {
+    for (let round = 0; round < 10; ++round) {
+      const worker = new (require('worker_threads').Worker)(${JSON.stringify(work)}, { eval: true });
+      await require('events').once(worker, 'message');
+      await worker.terminate();
+    }
+  })()`;
+  const ended = spawnSync('node', ['-e', script], { timeout: 30000 });
+  expect([ended.status, ended.stderr.toString()]).toEqual([0, '']);
+});
+
+test("llama.node's loose values are taken as it takes them", async () => {
+  const result = await (await load()).completion({ prompt: 'A', n_predict: 0.5, dry_allowed_length: -1, response_format: {} });
+  expect(result.tokens_predicted).toBe(0);
+});

@@ -23,15 +23,15 @@ function recorded(folder, name) {
 }
 
 // A model that says this, whatever it is asked. Its template has reasoning, and calls as Hermes writes them.
-function reciter(text) {
+function reciter(text, keys = {}) {
   const file = path.join(fs.mkdtempSync(path.join(scratch, 'reciter-')), 'model.gguf');
   const code = `
 from pathlib import Path
 from call_templates import TEMPLATES
 from reciter import reciter
 markers = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
-reciter(Path(values[0]), values[1], "{# <think></think> #}" + TEMPLATES["hermes"], markers=markers)`;
-  python(code, file, text);
+reciter(Path(values[0]), values[1], "{# <think></think> #}" + TEMPLATES["hermes"], markers=markers, keys=values[2])`;
+  python(code, file, text, keys);
   return file;
 }
 

@@ -63,3 +63,9 @@ test('states are saved and loaded with a request', async () => {
   expect(second.parallel.getStatus().requests).toEqual([]);
   await expect(second.parallel.enable({ n_parallel: 100 })).rejects.toThrow('from 1 to 32');
 });
+
+test('enabling takes effect before it is awaited', async () => {
+  const context = await load();
+  context.parallel.enable();
+  expect(context.parallel.isEnabled()).toBe(true);
+});

@@ -70,7 +70,8 @@ Program::Stage& Program::open_stage(const Site& site) {
 
 void Program::add_row_work(const Site& site, const RowWork& work) {
   open_stage(site).chain_node = node_of(site);
-  add_to_chain(work, readers_[node_of(site)] == 1);
+  // An adapter reads a product's input a second time.
+  add_to_chain(work, readers_[node_of(site)] == 1 && adapters() == nullptr);
 }
 
 void Program::add_job(const Site& site, Job job) { open_stage(site).job = std::move(job); }

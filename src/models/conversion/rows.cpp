@@ -283,13 +283,6 @@ Transform sliced(int axis, int64_t first, int64_t count) {
   };
 }
 
-Transform resized(int axis, int64_t size) {
-  return [=](const TensorRows& rows) {
-    const int64_t from = rows.shape[axis_index(rows, axis)];
-    return picked({axis, from, size}, [from](int64_t index) { return index < from ? index : -1; })(rows);
-  };
-}
-
 Transform pair_adjacent(int heads) {
   return [heads](const TensorRows& rows) {
     return swapped(rows, /*first=*/2, /*second=*/run_length(rows, int64_t{heads} * 2), /*inner=*/1);

@@ -68,8 +68,6 @@ struct Picking {
 // Any selection or permutation along an axis. `source_of` gives each new index its old one, or -1 for zeros.
 Transform picked(Picking picking, std::function<int64_t(int64_t index)> source_of);
 Transform sliced(int axis, int64_t first, int64_t count);
-// Cut, or padded with zeros.
-Transform resized(int axis, int64_t size);
 
 // Within each head, moves the channels that turn together from the two halves to neighbouring rows.
 Transform pair_adjacent(int heads);

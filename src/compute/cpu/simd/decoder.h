@@ -38,7 +38,6 @@ constexpr Shape shape_of(TensorType type, int bits, int offset) {
 template <TensorType Type, int Bits, int Offset = (Bits == 8 ? kSignedOffset : 0)>
 class TileBlock {
  public:
-  static constexpr TensorType kType = Type;
   static constexpr Shape kShape = shape_of(Type, Bits, Offset);
   static constexpr int kTileBytes = traits(Type).block_bytes * kTileRows;
   static constexpr int kUnrolled = 16;  // groups at a time, for one token and for panels: see for_groups

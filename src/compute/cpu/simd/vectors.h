@@ -90,7 +90,7 @@ Vector across_lanes(Vector values, const Combine& combine) {
 inline constexpr auto kPlus = [](auto a, auto b) { return a + b; };
 inline constexpr auto kGreater = [](auto a, auto b) { return a > b ? a : b; };
 
-// As in compute/scalar_math.h.
+// As in twins/twins.h.
 inline float sum_by_halves(const Floats (&partial)[kParts]) {
   Floats sums[kParts];
   std::memcpy(sums, partial, sizeof sums);

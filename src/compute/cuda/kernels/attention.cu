@@ -1,52 +1,19 @@
 // Attention on the tensor cores. A tile in which a query sees nothing adds exact zeros to its sums, so the queries
 // beside it, and with them the tiles that its block visits, change none of its bits.
-#include "compute/cuda/kernels/query_rows.h"
+#include "compute/cuda/kernels/key_tiles.h"
 #include "compute/cuda/kernels/reductions.h"
-#include "compute/cuda/kernels/runs.h"
 #include "compute/cuda/kernels/softmax_parts.h"
 #include "compute/cuda/kernels/table.h"
 
 namespace khipu::cuda {
 namespace {
 
-constexpr int kTileKeys = AttentionTask::kTileKeys, kSegmentRows = AttentionTask::kSegmentRows;
-
-// Four threads bring channels [first, first + count) of a row, and zeros up to a multiple of 16. A null row is zeros.
-KHIPU_DEVICE void stage_row(TensorType type, const std::byte* row, int first, int count, std::byte* shared) {
-  const int member = thread_index() % 4;
-  auto* octets = reinterpret_cast<FourWords*>(shared);
-  const int known = row == nullptr ? 0 : count / 8;
-  for (int octet = known + member; octet < round_up(count, 16) / 8; octet += 4) octets[octet] = {};
-  if (row == nullptr) return;
-  if (type == TensorType::kF16) {
-    for (int octet = member; octet < known; octet += 4)
-      start_copy_of_16(shared + 16 * octet, row + 2 * first + 16 * octet);
-  } else if (type == TensorType::kBF16) {
-    const FloatHalves<TensorType::kBF16> halves{reinterpret_cast<const FourWords*>(row)};
-    for (int octet = member; octet < known; octet += 4) octets[octet] = halves.octet(first / 8 + octet);
-  } else {
-    for (int run = member; run < known / 4; run += 4) {
-      const QuantHalves halves(CacheTypes::read(type, row, first / kRunValues + run, nullptr));
-#pragma unroll
-      for (int octet = 0; octet < 4; ++octet) octets[4 * run + octet] = halves.octet(octet);
-    }
-  }
-}
-
-// Whether a tile's rows follow each other in a page, as they are needed, in whole lines of 128 bytes.
-KHIPU_DEVICE bool lies_in_tiles(const AttentionTask& task) {
-  static_assert(kPageRows % kTileKeys == 0);
-  const TrackView& track = task.track;
-  return !task.gathers && track.stride == 1 && track.key_type == TensorType::kF16 &&
-         track.value_type == TensorType::kF16 && track.key_width % 64 == 0 && track.value_width % 64 == 0;
-}
-
 // A warp has 16 queries, of which a lane holds a share of two.
 template <int Slab>
 class TiledAttention {
  public:
   using Task = AttentionTask;
-  static constexpr int kThreads = 4 * kTileKeys, kLeastBlocks = Slab > 128 ? 2 : 3;
+  static constexpr int kThreads = KeyTile::kThreads, kLeastBlocks = Slab > 128 ? 2 : 3;
   static constexpr bool kWaitsItself = true;
 
   KHIPU_DEVICE static void run(const Task& task) {
@@ -122,57 +89,17 @@ class TiledAttention {
     }
   }
 
-  // Some of them may not be written yet, which does the L2 cache no harm.
-  KHIPU_DEVICE void prefetch_segment(int first_row) const {
-    const int end = std::min((first_row / kSegmentRows + 1) * kSegmentRows, rows_.end);
-    for (int row = std::max(first_row, rows_.first) + thread_index(); row < end; row += kThreads) {
-      const TrackView::Row stored = rows_[row];
-#pragma unroll 1
-      for (int at = 0; at < task_.track.key_bytes; at += kCacheLineBytes) prefetch(stored.key + at);
-#pragma unroll 1
-      for (int at = 0; at < task_.track.value_bytes; at += kCacheLineBytes) prefetch(stored.value + at);
-    }
-  }
-
-  // Eight threads bring each of two rows.
-  KHIPU_DEVICE static void copy_tile(const std::byte* from, int row_bytes, int bytes, std::byte* to, int pitch) {
-    const int index = thread_index() / 8, first = thread_index() % 8 * 16;
-    from += index * row_bytes + first;
-    to += index * pitch + first;
-#pragma unroll 2
-    for (int at = 0; at < bytes; at += 128) {
-      start_copy_of_16(to + at, from + at);
-      start_copy_of_16(to + at + 16 * pitch, from + at + 16 * row_bytes);
-    }
-  }
-
-  // Rows that no query sees may not exist, and are zeros.
   KHIPU_DEVICE void stage_tile(Visit visit) const {
-    const TrackView& track = task_.track;
-    if (copies_tiles_ && visit.row >= rows_.first && visit.row + kTileKeys <= rows_.end) {
-      const TrackView::Row stored = rows_[visit.row];
-      copy_tile(stored.key, track.key_bytes, track.key_bytes, keys_of(visit.slot), task_.key_pitch());
-      if (track.values_in_keys) return;
-      return copy_tile(stored.value + 2 * first_channel_, track.value_bytes, 2 * channels_, values_of(visit.slot),
-                       task_.value_pitch());
-    }
-    const int index = thread_index() / 4, row = visit.row + index;
-    const TrackView::Row stored = row >= rows_.first && row < rows_.end ? rows_[row] : TrackView::Row{};
-#pragma unroll 1
-    for (int side = 0; side < (track.values_in_keys ? 1 : 2); ++side) {
-      const bool key = side == 0;
-      stage_row(
-          key ? track.key_type : track.value_type, key ? stored.key : stored.value, key ? 0 : first_channel_,
-          key ? track.key_width : channels_,
-          key ? keys_of(visit.slot) + index * task_.key_pitch() : values_of(visit.slot) + index * task_.value_pitch());
-    }
+    const KeyTile tile{visit.row, first_channel_, channels_, keys_of(visit.slot), values_of(visit.slot)};
+    const bool is_whole = copies_tiles_ && visit.row >= rows_.first && visit.row + kTileKeys <= rows_.end;
+    is_whole ? tile.copy_whole(task_, rows_) : tile.stage_by_rows(task_, rows_);
   }
 
   KHIPU_DEVICE void attend(int splits) {
     const int first_segment = rows_.first / kSegmentRows + block_index().z;
     Visit used{std::max(first_segment * kSegmentRows, rows_.first / kTileKeys * kTileKeys)}, fetched = used;
     if (used.row >= rows_.end) return;
-    if (!task_.gathers && tile_.count <= 16) prefetch_segment(used.row);
+    if (!task_.gathers && tile_.count <= 16) prefetch_segment(task_, rows_, used.row);
     wait_for_earlier_launches();
     const bool has_queries = 16 * warp_index() < tile_.count;
     // The first rounds only fetch.

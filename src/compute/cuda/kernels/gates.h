@@ -16,7 +16,7 @@ struct Gate {
 KHIPU_DEVICE void set_up(Gate* gate, int warps) {
   if (lane_index() == 0)
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(gate)), "r"(warps) : "memory");
-#if __CUDA_ARCH__ == 900
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
 }
@@ -40,7 +40,7 @@ KHIPU_DEVICE void wait_at(Gate* gate, int round) {
 }
 
 KHIPU_DEVICE void start_copy(std::byte* shared, const std::byte* global, int bytes, Gate* gate) {
-#if __CUDA_ARCH__ == 900
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
   sync_warp();
   if (lane_index() == 0) {
     asm volatile(

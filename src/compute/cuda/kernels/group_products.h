@@ -1,5 +1,6 @@
 // MMAs of a warp's tile of weights by many tokens in shared memory. With sm_90a, four warps make them together, as
-// wgmma, and go on while they run. Elsewhere they are plain MMAs. Both give the same bits, which the selftest checks.
+// wgmma, and go on while they run. Elsewhere they are plain MMAs. Both must give the same bits, which the selftest
+// checks.
 #pragma once
 
 #include "compute/cuda/kernels/hardware.h"
@@ -19,10 +20,10 @@ struct OctetFragments {
 #define KHIPU_SUMS_4(at) KHIPU_SUMS_1(at), KHIPU_SUMS_1(at + 1), KHIPU_SUMS_1(at + 2), KHIPU_SUMS_1(at + 3)
 #define KHIPU_FIRST_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define KHIPU_FIRST_32 KHIPU_FIRST_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define KHIPU_FIRST_64                                                                   \
-  KHIPU_FIRST_32                                                                         \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
-      ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define KHIPU_FIRST_64                                                               \
+  KHIPU_FIRST_32                                                                     \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define KHIPU_WGMMA(tokens, operands, ...)                                                             \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #tokens "k16.f32.f16.f16 " operands ", 1, 1, 1, 0;" \
                : __VA_ARGS__                                                                           \

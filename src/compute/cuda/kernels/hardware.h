@@ -67,23 +67,14 @@ KHIPU_DEVICE Item* in_global(Item* pointer) {
   return pointer;
 }
 KHIPU_DEVICE void prefetch(const std::byte* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
-KHIPU_DEVICE uint64_t evict_first() {
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  return policy;
-}
 
 KHIPU_DEVICE uint32_t shared_address(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
+// It takes no cache hint: with one, ptxas 13.0 can give it an odd register for its descriptor, which traps.
 KHIPU_DEVICE void start_copy_of_16(std::byte* shared, const std::byte* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)), "l"(global) : "memory");
 }
 KHIPU_DEVICE void start_copy_of_float(float* shared, const float* global) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)), "l"(global) : "memory");
-}
-KHIPU_DEVICE void start_passing_copy_of_16(std::byte* shared, const std::byte* global) {
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-               "l"(global), "l"(evict_first())
-               : "memory");
 }
 KHIPU_DEVICE void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Least = 0>
@@ -220,7 +211,6 @@ void start_copy_of_float(float* shared, const float* global);
 void end_group_of_copies();
 void wait_for_copies(int unfinished);
 // For bytes that are read once. They leave the L2 cache first, so that activations and code stay.
-inline void start_passing_copy_of_16(std::byte* shared, const std::byte* global) { start_copy_of_16(shared, global); }
 
 // Four matrices of 8 by 8 halves. Lane l names row l % 8 of matrix l / 8, and gets a word of each as an MMA wants it.
 FourWords load_matrices(const std::byte* row);

@@ -75,7 +75,7 @@ class StreamedProduct {
 #pragma unroll
       for (int at = 0; at < chunks_.tile_bytes(); at += 16 * kWarpLanes) {
         if (at + 16 * kWarpLanes <= chunks_.tile_bytes() || at + 16 * lane_index() < chunks_.tile_bytes())
-          start_passing_copy_of_16(to + at, from + at);
+          start_copy_of_16(to + at, from + at);
       }
     }
     end_group_of_copies();

@@ -1,6 +1,7 @@
 // Real cards, through CUDA's runtime. Each has one stream, so its work is done in the order of the calls.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -120,8 +121,10 @@ class Card final : public Gpu {
             action.c_str());
     cudaFuncAttributes compiled{};
     require(cudaFuncGetAttributes(&compiled, kernel.entry), action.c_str());
+    int driver = 0;
+    require(cudaDriverGetVersion(&driver), action.c_str());
     // Code for older cards does not wait for earlier launches, and graphs from before CUDA 12.3 cannot overlap them.
-    starts_early_[&kernel] = compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030;
+    starts_early_[&kernel] = compiled.ptxVersion >= 90 && std::min(driver, CUDART_VERSION) >= 12030;
   }
 
   cudaError_t capture(const Launch& launch) {
