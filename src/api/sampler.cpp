@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "api/model.h"
+#include "engine/sampling_ranges.h"
 
 using namespace khipu;
 using namespace khipu::api;
@@ -23,42 +24,35 @@ namespace {
 using Public = khipu_sampler_options;
 using Inner = SamplingOptions;
 
-constexpr double kLarge = 1e9;
-
-// A number under its two names, and the values that it may have.
+// A number under its two names.
 template <class T>
 struct Number {
-  const char* name;
   T Public::*outside;
   T Inner::*inside;
-  double lowest;
-  double highest = kLarge;
 };
 
-constexpr Number<float> kReals[] = {
-    {"temperature", &Public::temperature, &Inner::temperature, -kLarge},
-    {"dynatemp_range", &Public::dynatemp_range, &Inner::dynatemp_range, 0},
-    {"dynatemp_exponent", &Public::dynatemp_exponent, &Inner::dynatemp_exponent, 0},
-    {"top_p", &Public::top_p, &Inner::top_p, 0},  // files advise values above 1, which keep all
-    {"min_p", &Public::min_p, &Inner::min_p, 0, 1},
-    {"typical_p", &Public::typical_p, &Inner::typical_p, 0, 1},
-    {"top_n_sigma", &Public::top_n_sigma, &Inner::top_n_sigma, -1},
-    {"xtc_probability", &Public::xtc_probability, &Inner::xtc_probability, 0, 1},
-    {"xtc_threshold", &Public::xtc_threshold, &Inner::xtc_threshold, 0, 1},
-    {"repeat_penalty", &Public::repeat_penalty, &Inner::repeat_penalty, 1e-10},
-    {"presence_penalty", &Public::presence_penalty, &Inner::presence_penalty, -kLarge},
-    {"frequency_penalty", &Public::frequency_penalty, &Inner::frequency_penalty, -kLarge},
-    {"dry_multiplier", &Public::dry_multiplier, &Inner::dry_multiplier, 0},
-    {"dry_base", &Public::dry_base, &Inner::dry_base, 0},
-    {"mirostat_tau", &Public::mirostat_tau, &Inner::mirostat_tau, 0},
-    {"mirostat_eta", &Public::mirostat_eta, &Inner::mirostat_eta, 0}};
+constexpr Number<float> kReals[] = {{&Public::temperature, &Inner::temperature},
+                                    {&Public::dynatemp_range, &Inner::dynatemp_range},
+                                    {&Public::dynatemp_exponent, &Inner::dynatemp_exponent},
+                                    {&Public::top_p, &Inner::top_p},
+                                    {&Public::min_p, &Inner::min_p},
+                                    {&Public::typical_p, &Inner::typical_p},
+                                    {&Public::top_n_sigma, &Inner::top_n_sigma},
+                                    {&Public::xtc_probability, &Inner::xtc_probability},
+                                    {&Public::xtc_threshold, &Inner::xtc_threshold},
+                                    {&Public::repeat_penalty, &Inner::repeat_penalty},
+                                    {&Public::presence_penalty, &Inner::presence_penalty},
+                                    {&Public::frequency_penalty, &Inner::frequency_penalty},
+                                    {&Public::dry_multiplier, &Inner::dry_multiplier},
+                                    {&Public::dry_base, &Inner::dry_base},
+                                    {&Public::mirostat_tau, &Inner::mirostat_tau},
+                                    {&Public::mirostat_eta, &Inner::mirostat_eta}};
 
-constexpr Number<int32_t> kCounts[] = {
-    {"top_k", &Public::top_k, &Inner::top_k, -1},
-    {"repeat_last_n", &Public::repeat_last_n, &Inner::repeat_last_n, -1},
-    {"dry_allowed_length", &Public::dry_allowed_length, &Inner::dry_allowed_length, 0},
-    {"dry_penalty_last_n", &Public::dry_penalty_last_n, &Inner::dry_penalty_last_n, -1},
-    {"mirostat", &Public::mirostat, &Inner::mirostat, 0, 2}};
+constexpr Number<int32_t> kCounts[] = {{&Public::top_k, &Inner::top_k},
+                                       {&Public::repeat_last_n, &Inner::repeat_last_n},
+                                       {&Public::dry_allowed_length, &Inner::dry_allowed_length},
+                                       {&Public::dry_penalty_last_n, &Inner::dry_penalty_last_n},
+                                       {&Public::mirostat, &Inner::mirostat}};
 
 template <class Visit>
 void for_numbers(const Visit& visit) {
@@ -88,9 +82,11 @@ void add_biases(const Public& given, Inner& options) {
 
 Inner api::read_sampling(const LoadedModel& model, const Public* chosen) {
   Inner options = model_defaults(model);
-  const Public given = read_struct(chosen, "options", numbers_of(options));
+  Public given = read_struct(chosen, "options", numbers_of(options));
+  if (std::isfinite(given.top_p)) given.top_p = std::min(given.top_p, 1.0F);  // files advise more, which also keeps all
   for_numbers([&](const auto& number) {
-    check_range(given.*number.outside, number.lowest, number.highest, number.name);
+    const auto& range = sampling_number(number.inside);
+    check_range(given.*number.outside, range.lowest, range.highest, range.name);
     options.*number.inside = given.*number.outside;
   });
   if (given.seed != KHIPU_RANDOM_SEED) options.seed = given.seed;

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cli/escapes.h"
+#include "engine/sampling_ranges.h"
 
 namespace khipu {
 namespace {
@@ -37,37 +38,35 @@ void SamplingFlags::add(Flags& flags, const Flag& flag, const Change& change) {
 }
 
 template <class T>
-void SamplingFlags::add_number(Flags& flags, Flag flag, T Options::*field, double lowest, double highest) {
+void SamplingFlags::add_number(Flags& flags, Flag flag, T Options::*field) {
   flag.shown_default = show_value(Options().*field);
-  add(flags, flag, [field, lowest, highest](Options& options, const std::string& text) {
+  add(flags, flag, [field](Options& options, const std::string& text) {
+    const auto& range = sampling_number(field);
     parse_value(text, options.*field);
-    if (options.*field < lowest) fail("expected at least {}, found {}", lowest, text);
-    if (options.*field > highest) fail("expected at most {}, found {}", highest, text);
+    if (options.*field < range.lowest) fail("expected at least {}, found {}", range.lowest, text);
+    if (options.*field > range.highest) fail("expected at most {}, found {}", range.highest, text);
   });
 }
 
 void SamplingFlags::add_to(Flags& flags) {
   flags.group("Sampling (a model's file may set other defaults)");
   add(flags, {"-s,--seed", "N", "seed of the random draws; -1 picks one", "", "-1"}, set_seed);
-  add_number(flags, {"--temp,--temperature", "X", "temperature; 0 takes the likeliest token"}, &Options::temperature,
-             -1e9);
-  add_number(flags, {"--top-k", "N", "keep the N likeliest tokens; 0 keeps all", "LLAMA_ARG_TOP_K"}, &Options::top_k,
-             -1);
-  add_number(flags, {"--top-p", "X", "keep the likeliest tokens up to this total; 1 keeps all"}, &Options::top_p, 0, 1);
-  add_number(flags, {"--min-p", "X", "keep tokens at least X times as likely as the best"}, &Options::min_p, 0, 1);
+  add_number(flags, {"--temp,--temperature", "X", "temperature; 0 takes the likeliest token"}, &Options::temperature);
+  add_number(flags, {"--top-k", "N", "keep the N likeliest tokens; 0 keeps all", "LLAMA_ARG_TOP_K"}, &Options::top_k);
+  add_number(flags, {"--top-p", "X", "keep the likeliest tokens up to this total; 1 keeps all"}, &Options::top_p);
+  add_number(flags, {"--min-p", "X", "keep tokens at least X times as likely as the best"}, &Options::min_p);
   add_number(flags, {"--typical,--typical-p", "X", "keep typical tokens up to this total; 1 keeps all"},
-             &Options::typical_p, 0, 1);
+             &Options::typical_p);
   add_number(flags, {"--top-nsigma,--top-n-sigma", "X", "keep logits within X deviations of the best; -1 keeps all"},
-             &Options::top_n_sigma, -1);
-  add_number(flags, {"--xtc-probability", "X", "chance of dropping the top choices"}, &Options::xtc_probability, 0, 1);
-  add_number(flags, {"--xtc-threshold", "X", "probability that makes a token a top choice"}, &Options::xtc_threshold, 0,
-             1);
+             &Options::top_n_sigma);
+  add_number(flags, {"--xtc-probability", "X", "chance of dropping the top choices"}, &Options::xtc_probability);
+  add_number(flags, {"--xtc-threshold", "X", "probability that makes a token a top choice"}, &Options::xtc_threshold);
   add_number(flags, {"--dynatemp-range", "X", "let the entropy move the temperature by up to X"},
-             &Options::dynatemp_range, 0);
-  add_number(flags, {"--dynatemp-exp", "X", "exponent on that entropy"}, &Options::dynatemp_exponent, 0);
-  add_number(flags, {"--mirostat", "N", "use Mirostat 1 or 2, with only the temperature"}, &Options::mirostat, 0, 2);
-  add_number(flags, {"--mirostat-ent", "X", "Mirostat's target surprise, in bits"}, &Options::mirostat_tau, 0);
-  add_number(flags, {"--mirostat-lr", "X", "Mirostat's learning rate"}, &Options::mirostat_eta, 0);
+             &Options::dynatemp_range);
+  add_number(flags, {"--dynatemp-exp", "X", "exponent on that entropy"}, &Options::dynatemp_exponent);
+  add_number(flags, {"--mirostat", "N", "use Mirostat 1 or 2, with only the temperature"}, &Options::mirostat);
+  add_number(flags, {"--mirostat-ent", "X", "Mirostat's target surprise, in bits"}, &Options::mirostat_tau);
+  add_number(flags, {"--mirostat-lr", "X", "Mirostat's learning rate"}, &Options::mirostat_eta);
   add_repetition_flags(flags);
   add(flags, {"-l,--logit-bias", "ID+X", "add to a token's logit; ID-inf bans it. May be repeated"},
       [](Options& options, const std::string& text) { options.logit_bias.push_back(parse_bias(text)); });
@@ -83,18 +82,15 @@ void SamplingFlags::add_to(Flags& flags) {
 
 void SamplingFlags::add_repetition_flags(Flags& flags) {
   add_number(flags, {"--repeat-last-n", "N", "tokens that the penalties look back; -1 for all"},
-             &Options::repeat_last_n, -1);
-  add_number(flags, {"--repeat-penalty", "X", "divides the logit of a token seen before"}, &Options::repeat_penalty,
-             0.001);
-  add_number(flags, {"--presence-penalty", "X", "taken from its logit once"}, &Options::presence_penalty, -1e9);
-  add_number(flags, {"--frequency-penalty", "X", "taken from its logit for each time"}, &Options::frequency_penalty,
-             -1e9);
-  add_number(flags, {"--dry-multiplier", "X", "penalty for extending a repeated passage"}, &Options::dry_multiplier, 0);
-  add_number(flags, {"--dry-base", "X", "its growth with each further token"}, &Options::dry_base, 0);
-  add_number(flags, {"--dry-allowed-length", "N", "length of repeat at which it starts"}, &Options::dry_allowed_length,
-             0);
+             &Options::repeat_last_n);
+  add_number(flags, {"--repeat-penalty", "X", "divides the logit of a token seen before"}, &Options::repeat_penalty);
+  add_number(flags, {"--presence-penalty", "X", "taken from its logit once"}, &Options::presence_penalty);
+  add_number(flags, {"--frequency-penalty", "X", "taken from its logit for each time"}, &Options::frequency_penalty);
+  add_number(flags, {"--dry-multiplier", "X", "penalty for extending a repeated passage"}, &Options::dry_multiplier);
+  add_number(flags, {"--dry-base", "X", "its growth with each further token"}, &Options::dry_base);
+  add_number(flags, {"--dry-allowed-length", "N", "length of repeat at which it starts"}, &Options::dry_allowed_length);
   add_number(flags, {"--dry-penalty-last-n", "N", "tokens that it looks back; -1 for all"},
-             &Options::dry_penalty_last_n, -1);
+             &Options::dry_penalty_last_n);
   const auto breakers = std::make_shared<std::vector<std::string>>();
   flags.add_setter(
       {"--dry-sequence-breaker", "TEXT", "text that ends a repeat, or none. May be repeated", "", R"(\n : " *)"},

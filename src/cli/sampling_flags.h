@@ -19,7 +19,7 @@ class SamplingFlags {
   using Change = std::function<void(SamplingOptions&, const std::string& value)>;
   void add(Flags& flags, const Flag& flag, const Change& change);
   template <class T>
-  void add_number(Flags& flags, Flag flag, T SamplingOptions::*field, double lowest, double highest = 1e9);
+  void add_number(Flags& flags, Flag flag, T SamplingOptions::*field);
   void add_repetition_flags(Flags& flags);
 
   std::vector<std::function<void(SamplingOptions&)>> changes_;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "engine/sampler.h"
+#include "engine/sampling_ranges.h"
 #include "jinja/json.h"
 #include "server/prompt_fields.h"
 
@@ -13,41 +14,9 @@ namespace {
 
 using jinja::Kind;
 using jinja::Value;
-using Options = SamplingOptions;
 
 constexpr size_t kMaxStages = 32;
 constexpr size_t kMaxBreakers = 64;
-
-// As in llama-server, a value outside the range counts as the nearest one inside.
-template <class T>
-struct Number {
-  std::string_view name;
-  T Options::*field;
-  T lowest, highest;
-};
-
-constexpr float kLarge = 1e9F;
-constexpr Number<float> kReals[] = {{"temperature", &Options::temperature, -kLarge, kLarge},
-                                    {"dynatemp_range", &Options::dynatemp_range, 0, kLarge},
-                                    {"dynatemp_exponent", &Options::dynatemp_exponent, 0, kLarge},
-                                    {"top_p", &Options::top_p, 0, 1},
-                                    {"min_p", &Options::min_p, 0, 1},
-                                    {"top_n_sigma", &Options::top_n_sigma, -1, kLarge},
-                                    {"xtc_probability", &Options::xtc_probability, 0, 1},
-                                    {"xtc_threshold", &Options::xtc_threshold, 0, 1},
-                                    {"typical_p", &Options::typical_p, 0, 1},
-                                    {"repeat_penalty", &Options::repeat_penalty, 0.001F, kLarge},
-                                    {"presence_penalty", &Options::presence_penalty, -kLarge, kLarge},
-                                    {"frequency_penalty", &Options::frequency_penalty, -kLarge, kLarge},
-                                    {"dry_multiplier", &Options::dry_multiplier, 0, kLarge},
-                                    {"dry_base", &Options::dry_base, 0, kLarge},
-                                    {"mirostat_tau", &Options::mirostat_tau, 0, kLarge},
-                                    {"mirostat_eta", &Options::mirostat_eta, 0, kLarge}};
-constexpr Number<int> kCounts[] = {{"top_k", &Options::top_k, 0, INT32_MAX},
-                                   {"repeat_last_n", &Options::repeat_last_n, -1, INT32_MAX},
-                                   {"dry_allowed_length", &Options::dry_allowed_length, 0, INT32_MAX},
-                                   {"dry_penalty_last_n", &Options::dry_penalty_last_n, -1, INT32_MAX},
-                                   {"mirostat", &Options::mirostat, 0, 2}};
 
 void add_bias(const Value& target, const Value& amount, const Tokenizer& tokenizer, std::vector<LogitBias>& biases) {
   if (!amount.is_number() || (amount.is(Kind::kBool) && amount.truthy())) {
@@ -105,11 +74,12 @@ Value requested_schema(const Fields& body) {
 
 SamplingOptions read_sampling(const Fields& body, const Service& service) {
   SamplingOptions options = service.options.sampling;
-  for (const auto& [name, field, lowest, highest] : kReals) {
+  // As in llama-server, a value outside the range counts as the nearest one inside.
+  for (const auto& [name, field, lowest, highest] : kSamplingReals) {
     options.*field = static_cast<float>(std::clamp<double>(body.number(name, options.*field), lowest, highest));
   }
-  for (const auto& [name, field, lowest, highest] : kCounts) {
-    options.*field = std::clamp(body.count(name, options.*field, INT32_MIN), lowest, highest);
+  for (const auto& [name, field, lowest, highest] : kSamplingCounts) {
+    options.*field = static_cast<int>(std::clamp<double>(body.count(name, options.*field, INT32_MIN), lowest, highest));
   }
   if (body.has("seed")) {
     // llama.cpp keeps a seed in 32 bits, and reads all ones as "random".
@@ -146,8 +116,8 @@ JsonText describe_settings(const SamplingOptions& sampling, const ReplyOptions& 
                                         {"n_probs", std::max(reply.odds, 0)},
                                         {"post_sampling_probs", reply.odds_after_sampling},
                                         {"dry_sequence_breakers", JsonText::array_of(sampling.dry_sequence_breakers)}});
-  for (const auto& number : kReals) settings.add(number.name, sampling.*number.field);
-  for (const auto& number : kCounts) settings.add(number.name, sampling.*number.field);
+  for (const auto& number : kSamplingReals) settings.add(number.name, sampling.*number.field);
+  for (const auto& number : kSamplingCounts) settings.add(number.name, sampling.*number.field);
   JsonText stages = JsonText::array();
   for (const SamplerStage stage : sampling.stages) stages.push(stage_name(stage));
   JsonText biases = JsonText::array();

@@ -133,10 +133,12 @@ def test_the_models_share_the_memory_limit(serve, folder):
 
 @contextmanager
 def streaming(server, model):
-    """An endless answer, which is read for as long as the block lasts."""
-    with server.begin("/completion", model=model, prompt="A", ignore_eos=True, stream=True) as stream:
-        with stream.getresponse():
-            yield
+    """An endless answer, which goes on for as long as the block lasts."""
+    with (
+        server.begin("/completion", model=model, prompt="A", ignore_eos=True, stream=True) as stream,
+        stream.getresponse(),
+    ):
+        yield
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ std::span<const BlockShape> tiled_shapes(const GpuProperties& gpu) {
   return std::span(kTiledShapes).first(std::size(kTiledShapes) - (gpu.shared_bytes < kSharedBytesForWidest ? 1 : 0));
 }
 
-// A multiprocessor's cycles for one step of a block, on an H100.
+// A multiprocessor's cycles for one step of a block, estimated from an H100's rates.
 int step_cycles(BlockShape shape) { return shape.tokens == 32 ? 300 : shape.tokens == 64 ? 600 : 1100; }
 
 // That a multiprocessor's registers have room for.
@@ -25,7 +25,7 @@ int row_blocks(const ProductTask& task, int rows, BlockShape shape) {
 BlockShape shape_for_tokens(const ProductTask& task, int rows, int tokens, const GpuProperties& gpu) {
   // Two tiles halve the reading of tokens, but may leave multiprocessors idle.
   if (RoundedRows::are_few(tokens)) {
-    const bool enough = 100 * row_blocks(task, rows, kStreamedShapes[1]) >= 90 * gpu.processors;
+    const bool enough = 10 * row_blocks(task, rows, kStreamedShapes[1]) >= 9 * gpu.processors;
     return kStreamedShapes[enough ? 1 : 0];
   }
   return std::ranges::min(tiled_shapes(gpu), {}, [&](BlockShape shape) {
@@ -46,17 +46,16 @@ BlockShape shape_for_experts(int tokens, int expected, const GpuProperties& gpu)
 // As deep as they can be while all the blocks that a multiprocessor should run together fit.
 void size_rings(ProductTask& task, BlockShape shape, int blocks, const GpuProperties& gpu) {
   constexpr int kDriverBytes = 1024;  // of each block
-  const int resident = std::clamp(divide_up(blocks, gpu.processors), shape.streams() ? 1 : 1, most_resident(shape));
-  const int room =
-      std::min((gpu.shared_bytes + kDriverBytes) / resident - kDriverBytes, shape.streams() ? 227 * 1024 : INT32_MAX);
+  const int resident = std::clamp(divide_up(blocks, gpu.processors), 1, most_resident(shape));
+  const int room = (gpu.shared_bytes + kDriverBytes) / resident - kDriverBytes;
   if (shape.streams()) {
     task.slots = std::min(task.segment_steps() / task.chunks.steps, ProductTask::kMaxSlots);
     while (task.slots > 1 && task.shared_bytes(shape) > room) --task.slots;
     return;
   }
   // A spare slot lets the warps drift a step apart.
-  for (task.slots = std::min(ProductTask::kMaxSlots, 8); task.slots >= 2; --task.slots) {
-    task.lookahead = task.slots - (task.slots > 3 ? 1 + 1 : 1);
+  for (task.slots = ProductTask::kMaxSlots; task.slots >= 2; --task.slots) {
+    task.lookahead = task.slots - (task.slots > 3 ? 2 : 1);
     if (task.slots == 2 || task.shared_bytes(shape) <= room) return;
   }
 }
