@@ -1,11 +1,11 @@
 #pragma once
 
-#include <napi.h>
-
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
+
+#include "node_addon_api.h"
 
 namespace addon {
 

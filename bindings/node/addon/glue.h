@@ -2,13 +2,14 @@
 #pragma once
 
 #include <khipu.h>
-#include <napi.h>
 
 #include <functional>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "node_addon_api.h"
 
 namespace addon {
 
