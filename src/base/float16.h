@@ -27,7 +27,7 @@ inline uint16_t float_to_f16(float value) {
   return sign | ((magnitude - (112U << 23) + 0xfffU + ((magnitude >> 13) & 1U)) >> 13);
 }
 
-inline float bf16_to_float(uint16_t half) { return std::bit_cast<float>(uint32_t{half} << 16); }
+constexpr float bf16_to_float(uint16_t half) { return std::bit_cast<float>(uint32_t{half} << 16); }
 
 constexpr uint16_t float_to_bf16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);

@@ -141,6 +141,13 @@ std::string quote_json(std::string_view text) {
   return Json(text).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
+std::string json_escape(char32_t code, char mark) {
+  constexpr std::u32string_view kShort = U"\\\b\f\n\r\t";
+  if (code == static_cast<char32_t>(mark)) return {'\\', mark};
+  if (const size_t at = kShort.find(code); at != std::u32string_view::npos) return {'\\', "\\bfnrt"[at]};
+  return code < 0x20 ? fmt::format("\\u{:04x}", static_cast<int>(code)) : "";
+}
+
 Json read_json(const std::filesystem::path& path, const JsonLimits& limits) {
   const auto [text, nulls] = without_python_words(read_file(path, limits.bytes));
   const std::string source = path.string();

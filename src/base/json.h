@@ -28,4 +28,7 @@ Json read_json(const std::filesystem::path& path, const JsonLimits& limits = {})
 // A JSON string. Bytes that are not UTF-8 become U+FFFD.
 std::string quote_json(std::string_view text);
 
+// What a string between two `mark`s has in place of the character, as Python writes it. Empty if it needs no escape.
+std::string json_escape(char32_t code, char mark = '"');
+
 }  // namespace khipu

@@ -27,6 +27,15 @@ TEST(Json, KeepsOrderAndTypes) {
 
 TEST(Json, ARepeatedKeyIsAsInPython) { EXPECT_EQ(parse_json(R"({"a":1,"b":2,"a":3})", "").dump(), R"({"a":3,"b":2})"); }
 
+TEST(Json, EscapesAsTheLibraryDoes) {
+  for (char letter = 0; letter < 0x7f; ++letter) {
+    const std::string plain(1, letter), escape = json_escape(letter);
+    EXPECT_EQ('"' + (escape.empty() ? plain : escape) + '"', Json(plain).dump());
+  }
+  EXPECT_EQ(json_escape('\'', '\''), "\\'");
+  EXPECT_EQ(json_escape('"', '\''), "");
+}
+
 TEST(Json, ReadsWhatWindowsSaves) {
   EXPECT_EQ(parse_json("\xef\xbb\xbf{\r\n\"a\": 1\r\n}\r\n", "").dump(), R"({"a":1})");
 }

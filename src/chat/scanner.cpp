@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "jinja/json.h"
 
 namespace khipu {
@@ -38,13 +39,8 @@ size_t find_start(std::string_view text, std::string_view marker) {
 
 void append_json_text(std::string_view text, std::string& json) {
   for (const char letter : text) {
-    if (letter != '"' && letter != '\\' && static_cast<unsigned char>(letter) >= ' ') {
-      json += letter;
-    } else if (const size_t place = std::string_view("\"\\\n\r\t").find(letter); place != kNowhere) {
-      json += {'\\', "\"\\nrt"[place]};
-    } else {
-      json += fmt::format("\\u{:04x}", static_cast<int>(letter));
-    }
+    const std::string escape = json_escape(static_cast<unsigned char>(letter));
+    json += escape.empty() ? std::string_view(&letter, 1) : escape;
   }
 }
 

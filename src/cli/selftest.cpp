@@ -46,10 +46,9 @@ int selftest_command(Flags& flags) {
   if (found.all.empty()) fail("there is no GPU to check: {}", found.why_none);
   std::vector<bool> verdicts;
   for (size_t index = 0; index < found.all.size(); ++index) {
-    if (!device.empty() && device != cuda::gpu_name(index)) continue;
+    if (!device.empty() && index != cuda::gpu_index(device)) continue;
     verdicts.push_back(passes({found.all[index].get(), cuda::gpu_name(index), SIZE_MAX}, filter, with_limits));
   }
-  if (verdicts.empty()) fail("there is no device \"{}\": see `khipu run --list-devices`", device);
   return std::ranges::count(verdicts, false) == 0 ? 0 : 1;
 }
 

@@ -25,21 +25,13 @@ constexpr size_t kShareOfSpare = 16;
 // Of context, that the layers must leave room for: when their number is given, and when it is chosen.
 constexpr int kLeastTokens = 3 * kPageRows, kLeastFittedTokens = 4096;
 
-size_t index_of(const std::string& name) {
-  const size_t count = cuda::find_gpus().all.size();
-  for (size_t index = 0; index < count; ++index) {
-    if (name == cuda::gpu_name(index)) return index;
-  }
-  fail("there is no device \"{}\": see --list-devices", name);
-}
-
 // Each has all its free memory but the margin as its room.
 std::vector<GpuShare> chosen_gpus(const GpuWishes& wishes) {
   const auto& all = cuda::find_gpus().all;
   std::vector<size_t> indices(wishes.devices ? 0 : all.size());
   std::iota(indices.begin(), indices.end(), 0);
   for (const std::string& name : wishes.devices.value_or(std::vector<std::string>())) {
-    const size_t index = index_of(name);
+    const size_t index = cuda::gpu_index(name);
     if (std::ranges::count(indices, index) > 0) fail("the device {} is named twice", name);
     indices.push_back(index);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "tokenizer/unicode.h"
 
 namespace khipu::grammar {
@@ -59,13 +60,9 @@ StringSyntax StringSyntax::bare(Builder& builder) {
 }
 
 std::string StringSyntax::spelling(char32_t code) const {
-  constexpr std::u32string_view kShort = U"\\\b\f\n\r\t";
-  std::string text;
-  append_character(code, text);
-  if (is_raw()) return text;
-  if (text[0] == mark_) return {'\\', mark_};
-  if (const size_t at = kShort.find(code); at != std::u32string_view::npos) return {'\\', "\\bfnrt"[at]};
-  return code < 0x20 ? fmt::format("\\u{:04x}", static_cast<int>(code)) : text;
+  std::string text = is_raw() ? "" : json_escape(code, mark_);
+  if (text.empty()) append_character(code, text);
+  return text;
 }
 
 // Spelling all of Unicode takes many expressions, so they are shared.

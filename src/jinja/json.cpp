@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "jinja/budget.h"
 #include "jinja/printing.h"
 #include "jinja/strings.h"
@@ -12,11 +13,9 @@
 namespace khipu::jinja {
 namespace {
 
-std::string json_escape(char32_t code, bool ascii) {
-  constexpr std::u32string_view kShort = U"\"\\\n\r\t\b\f";
-  if (const size_t index = kShort.find(code); index != std::string::npos) return {'\\', "\"\\nrtbf"[index]};
+std::string ascii_escape(char32_t code) {
   const auto number = static_cast<uint32_t>(code);
-  if (number >= 0x20 && (!ascii || number < 0x7f)) return {};
+  if (number < 0x7f) return json_escape(code);
   if (number < 0x10000) return fmt::format("\\u{:04x}", number);
   return fmt::format("\\u{:04x}\\u{:04x}", 0xd800 + ((number - 0x10000) >> 10), 0xdc00 + (number & 0x3ff));
 }
@@ -49,7 +48,8 @@ class JsonWriter {
     if (std::ranges::all_of(text.bytes(), is_plain)) {
       out_.append(text);
     } else {
-      append_escaped(text, out_, [this](char32_t code) { return json_escape(code, style_.ascii); });
+      append_escaped(text, out_,
+                     [this](char32_t code) { return style_.ascii ? ascii_escape(code) : json_escape(code); });
     }
     out_.append("\"");
   }

@@ -31,4 +31,11 @@ const FoundGpus& find_gpus() {
   return found;
 }
 
+size_t gpu_index(const std::string& name) {
+  for (size_t index = 0; index < find_gpus().all.size(); ++index) {
+    if (name == gpu_name(index)) return index;
+  }
+  fail("there is no device \"{}\": see `khipu run --list-devices`", name);
+}
+
 }  // namespace khipu::cuda

@@ -15,5 +15,7 @@ const FoundGpus& find_gpus();
 
 // As llama.cpp calls it.
 inline std::string gpu_name(size_t index) { return "CUDA" + std::to_string(index); }
+// Throws if no GPU has the name.
+size_t gpu_index(const std::string& name);
 
 }  // namespace khipu::cuda

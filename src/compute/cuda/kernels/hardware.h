@@ -210,7 +210,6 @@ void start_copy_of_16(std::byte* shared, const std::byte* global);
 void start_copy_of_float(float* shared, const float* global);
 void end_group_of_copies();
 void wait_for_copies(int unfinished);
-// For bytes that are read once. They leave the L2 cache first, so that activations and code stay.
 
 // Four matrices of 8 by 8 halves. Lane l names row l % 8 of matrix l / 8, and gets a word of each as an MMA wants it.
 FourWords load_matrices(const std::byte* row);

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "base/float16.h"
 #include "compute/cuda/kernels/decoders.h"
 #include "compute/scalar_math.h"
 
@@ -12,15 +13,13 @@ inline constexpr float kLargestHalf = 65504;
 
 KHIPU_DEVICE float within_halves(float value) { return within(value, kLargestHalf); }
 
-KHIPU_DEVICE float from_bf16(uint32_t bits) { return std::bit_cast<float>(bits << 16); }
-
 constexpr bool is_float(TensorType type) {
   return type == TensorType::kF32 || type == TensorType::kF16 || type == TensorType::kBF16;
 }
 
 KHIPU_DEVICE float read_half(TensorType type, const std::byte* row, size_t index) {
   const uint16_t bits = reinterpret_cast<const uint16_t*>(row)[index];
-  return type == TensorType::kF16 ? from_half(bits) : from_bf16(bits);
+  return type == TensorType::kF16 ? from_half(bits) : bf16_to_float(bits);
 }
 
 KHIPU_DEVICE float read_float(TensorType type, const std::byte* row, size_t index) {
@@ -99,7 +98,7 @@ struct FloatHalves {
     if constexpr (Type == TensorType::kBF16) {
 #pragma unroll
       for (HalfPair& pair : pairs.words)
-        pair = to_halves(within_halves(from_bf16(pair)), within_halves(from_bf16(pair >> 16)));
+        pair = to_halves(within_halves(bf16_to_float(pair)), within_halves(bf16_to_float(pair >> 16)));
     }
     return pairs;
   }
