@@ -69,6 +69,11 @@ prepare_node() {
 
 has_nvcc() { command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; }
 
+# This machine's GPUs, as KHIPU_CUDA_ARCHITECTURES. nvcc's "native" would leave out Hopper's own instructions.
+gpu_architectures() {
+  nvidia-smi --query-gpu=compute_cap --format=csv,noheader | sed 's/\.//; s/^90$/90a/' | sort -u | paste -sd ';'
+}
+
 # A build folder that is there keeps its settings.
 configure_release() {
   [[ -f $root/build/build.ninja ]] || cmake -S "$root" --preset release -DKHIPU_TESTS=OFF </dev/null >&2
@@ -80,7 +85,7 @@ build_program() {
   configure_release
   cmake --build "$root/build" --target khipu --parallel "$(nproc)" </dev/null >&2
   if has_nvcc && nvidia-smi -L &>/dev/null; then
-    { cmake "$root/build" -DKHIPU_CUDA_ARCHITECTURES=native -DKHIPU_CUDA_STRICT=OFF &&
+    { cmake "$root/build" -DKHIPU_CUDA_ARCHITECTURES="$(gpu_architectures)" -DKHIPU_CUDA_STRICT=OFF &&
       cmake --build "$root/build" --target khipu-cuda --parallel "$(nproc)"; } </dev/null >&2 ||
       echo "warning: the CUDA library was not built, so models run on the CPU" >&2
   fi

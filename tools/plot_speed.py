@@ -18,7 +18,7 @@ class Result(NamedTuple):
 
 def results_by_heading() -> dict[str, dict[str, Result]]:
     tables: dict[str, dict[str, Result]] = {}
-    for section in (DOCS / "performance.md").read_text().split("\n### "):
+    for section in (DOCS / "performance.md").read_text().split("\n## ")[1].split("\n### "):
         lines = re.findall(r"^\|.*", section, re.MULTILINE)
         if not lines or "| Target |" not in lines[0]:
             continue

@@ -12,7 +12,7 @@ int step_cycles(BlockShape shape) { return shape.tokens == 32 ? 300 : shape.toke
 
 // That a multiprocessor's registers have room for.
 int most_resident(BlockShape shape) {
-  if (shape.streams()) return shape.tiles == 1 ? 3 : 2;
+  if (shape.streams()) return 3;
   return shape.tiles == 4 ? 4 : shape.tokens == 64 ? 2 : 1;
 }
 
@@ -23,11 +23,7 @@ int row_blocks(const ProductTask& task, int rows, BlockShape shape) {
 }
 
 BlockShape shape_for_tokens(const ProductTask& task, int rows, int tokens, const GpuProperties& gpu) {
-  // Two tiles halve the reading of tokens, but may leave multiprocessors idle.
-  if (RoundedRows::are_few(tokens)) {
-    const bool enough = 10 * row_blocks(task, rows, kStreamedShapes[1]) >= 9 * gpu.processors;
-    return kStreamedShapes[enough ? 1 : 0];
-  }
+  if (RoundedRows::are_few(tokens)) return kStreamedShape;
   return std::ranges::min(tiled_shapes(gpu), {}, [&](BlockShape shape) {
     return divide_up(divide_up(tokens, shape.tokens) * row_blocks(task, rows, shape), gpu.processors) *
            step_cycles(shape);
@@ -35,7 +31,7 @@ BlockShape shape_for_tokens(const ProductTask& task, int rows, int tokens, const
 }
 
 BlockShape shape_for_experts(int tokens, int expected, const GpuProperties& gpu) {
-  if (RoundedRows::are_few(tokens)) return kStreamedShapes[1];
+  if (RoundedRows::are_few(tokens)) return kStreamedShape;
   // Some experts get more than they expect, and a second batch decodes their weights again.
   for (const BlockShape shape : tiled_shapes(gpu)) {
     if (4 * expected <= 3 * shape.tokens) return shape;

@@ -43,8 +43,8 @@ struct BlockShape {
   constexpr bool streams() const { return RoundedRows::are_few(tokens); }
 };
 
-// A warp for each segment.
-inline constexpr BlockShape kStreamedShapes[] = {{8, 1}, {8, 2}};
+// A warp for each segment. A second tile would halve the reading of tokens, but is slower on an H100.
+inline constexpr BlockShape kStreamedShape = {8, 1};
 // A warp for each tile.
 inline constexpr BlockShape kTiledShapes[] = {{32, 4}, {64, 8}, {128, 8}};
 // Cards with less shared memory than this go without the last of them.
@@ -86,13 +86,11 @@ struct ProductTask {
   constexpr int tile_results() const { return gating.applies ? kTileRows / 2 : kTileRows; }
 
   // A streaming warp's slots, or the sums that it leaves in their place.
-  constexpr int segment_bytes(BlockShape shape) const {
-    return shape.tiles * std::max(slots * chunks.tile_bytes(), kTileRows * kTileTokens * 4);
-  }
+  constexpr int segment_bytes() const { return std::max(slots * chunks.tile_bytes(), kTileRows * kTileTokens * 4); }
   // A tiled warp keeps its chunks in a ring of its own.
   constexpr int chunk_slots() const { return divide_up(lookahead, chunks.steps) + 1; }
   constexpr int shared_bytes(BlockShape shape) const {
-    if (shape.streams()) return segments() * segment_bytes(shape);
+    if (shape.streams()) return segments() * segment_bytes();
     return slots * shape.tokens / kTileTokens * kStepTokenBytes + shape.tiles * chunk_slots() * chunks.tile_bytes() +
            kGateBytes;
   }
