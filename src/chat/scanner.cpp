@@ -39,8 +39,12 @@ size_t find_start(std::string_view text, std::string_view marker) {
 
 void append_json_text(std::string_view text, std::string& json) {
   for (const char letter : text) {
-    const std::string escape = json_escape(static_cast<unsigned char>(letter));
-    json += escape.empty() ? std::string_view(&letter, 1) : escape;
+    // A growing argument is scanned again and again, so plain bytes must not cost a call.
+    if (letter != '"' && letter != '\\' && static_cast<unsigned char>(letter) >= ' ') {
+      json += letter;
+    } else {
+      json += json_escape(letter);
+    }
   }
 }
 

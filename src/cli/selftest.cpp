@@ -44,9 +44,10 @@ int selftest_command(Flags& flags) {
   flags.parse();
   const cuda::FoundGpus& found = cuda::find_gpus();
   if (found.all.empty()) fail("there is no GPU to check: {}", found.why_none);
+  const size_t first = device.empty() ? 0 : cuda::gpu_index(device);
+  const size_t end = device.empty() ? found.all.size() : first + 1;
   std::vector<bool> verdicts;
-  for (size_t index = 0; index < found.all.size(); ++index) {
-    if (!device.empty() && index != cuda::gpu_index(device)) continue;
+  for (size_t index = first; index < end; ++index) {
     verdicts.push_back(passes({found.all[index].get(), cuda::gpu_name(index), SIZE_MAX}, filter, with_limits));
   }
   return std::ranges::count(verdicts, false) == 0 ? 0 : 1;
