@@ -70,8 +70,10 @@ prepare_node() {
 has_nvcc() { command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; }
 
 # This machine's GPUs, as KHIPU_CUDA_ARCHITECTURES. nvcc's "native" would leave out Hopper's own instructions.
+# nvidia-smi also lists cards that are too old for the kernels, even if CUDA_VISIBLE_DEVICES hides them.
 gpu_architectures() {
-  nvidia-smi --query-gpu=compute_cap --format=csv,noheader | sed 's/\.//; s/^90$/90a/' | sort -u | paste -sd ';'
+  nvidia-smi --query-gpu=compute_cap --format=csv,noheader |
+    awk '$1 >= 8' | sed 's/\.//; s/^90$/90a/' | sort -u | paste -sd ';'
 }
 
 # A build folder that is there keeps its settings.
